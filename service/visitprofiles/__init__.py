@@ -1,0 +1,1 @@
+"""Usage profiles and recommendations from a site's live access log."""

@@ -1,0 +1,5 @@
+"""Runs the command line as `python -m visitprofiles`."""
+
+from visitprofiles.cli import main
+
+main()

@@ -1,0 +1,43 @@
+"""The command line. Commands import their work when run, so that `--help` is quick."""
+
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import typer
+
+from visitprofiles.errors import UserError
+
+__all__ = ["create_app", "main"]
+
+COMMANDS = (
+    "demo",
+    "run",
+    "check",
+    "analyze",
+    "sessions",
+    "evaluate",
+    "feed",
+    "simulate",
+    "documents",
+)
+
+
+def create_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Usage profiles and recommendations from a site's access log.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+    )
+    for name in COMMANDS:
+        if find_spec(f"visitprofiles.cli.commands.{name}"):
+            app.command(name)(getattr(import_module(f"visitprofiles.cli.commands.{name}"), name))
+    return app
+
+
+def main() -> None:
+    try:
+        create_app()(prog_name="visitprofiles")
+    except UserError as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,57 @@
+"""Merges settings from flags, variables, secret files and a TOML file, in that order of rank."""
+
+import json
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_settings import BaseSettings, EnvSettingsSource, SecretsSettingsSource
+
+from visitprofiles.errors import UserError
+from visitprofiles.settings import Settings
+
+
+class _Sourced(Settings, BaseSettings):
+    """The shape that pydantic-settings needs in order to look settings up."""
+
+
+class _Variables(EnvSettingsSource):
+    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
+        """Read a list as JSON, or as items between commas."""
+        try:
+            decoded = json.loads(value)
+        except ValueError:
+            decoded = None
+        return decoded if isinstance(decoded, list) else [item.strip() for item in value.split(",")]
+
+
+def load_settings(flags: dict[str, Any], config: Path | None, secrets_dir: Path | None) -> Settings:
+    """Raises `UserError` that names each wrong setting but not its value, which may be secret."""
+    values = (
+        (_read_toml(config) if config else {})
+        | SecretsSettingsSource(_Sourced, secrets_dir)()
+        | _Variables(_Sourced, env_prefix="VISITPROFILES_", env_ignore_empty=True)()
+        | flags
+    )
+    try:
+        return Settings(**values)
+    except ValidationError as error:
+        problems = [_describe(problem["loc"], problem["msg"]) for problem in error.errors()]
+        raise UserError(" ".join(problems)) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{path} is not TOML in UTF-8: {error}.") from None
+    return {name.replace("-", "_"): value for name, value in values.items()}
+
+
+def _describe(location: tuple[int | str, ...], message: str) -> str:
+    message = message.removeprefix("Value error, ").rstrip(".")
+    if location and location[0] not in Settings.model_fields:
+        return f"There is no setting named {location[0]}."
+    return f"Setting {location[0]}: {message}." if location else f"{message}."

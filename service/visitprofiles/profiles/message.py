@@ -1,0 +1,182 @@
+"""The model message: the same on the topic, from `/v1/profiles` and from `analyze --json`."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+SCHEMA_VERSION = 1
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+
+class WindowSummary(Part):
+    """The sessions that a model was fitted on."""
+
+    start: datetime | None
+    """Null when the window is empty, as is `end`."""
+    end: datetime | None
+    sessions: int
+    page_views: int
+    visitors: int
+    pages: int
+    sampling_rate: float
+    """The share of visitors that the window holds. Counts are of this sample."""
+    dropped_sessions: dict[str, int]
+    """Sessions left out, by the rule that they broke."""
+
+
+class PageWeight(Part):
+    url: str
+    weight: float
+    """The share of the profile's sessions that viewed the page."""
+    lift: float
+    """The weight, over the same share among all sessions."""
+
+
+class PageShare(Part):
+    url: str
+    share: float
+
+
+class Section(Part):
+    path: str
+    """A path prefix, such as `/history/` or `/history/apollo/`."""
+    weight: float
+    """The summed weights of the pages under it."""
+
+
+class TypicalPath(Part):
+    pages: list[str]
+    """Pages viewed one straight after another."""
+    share: float
+
+
+class SubProfile(Part):
+    label: str
+    share: float
+    """Of the parent's sessions."""
+    pages: list[PageWeight]
+
+
+class Profile(Part):
+    """A group of sessions with like pages."""
+
+    id: int
+    """Stays with the profile from model to model."""
+    label: str
+    share: float
+    sessions: int
+    pages: list[PageWeight]
+    sections: list[Section]
+    intra_distance: float
+    """Mean dissimilarity between two of its sessions, from 0 to 1."""
+    inter_distance: float | None
+    """Mean dissimilarity to the sessions of other profiles. Null when there are none."""
+    entry_pages: list[PageShare]
+    exit_pages: list[PageShare]
+    paths: list[TypicalPath]
+    mean_views: float
+    mean_duration_seconds: float
+    activity: list[int]
+    """Sessions that began in each of equal slices of the window, oldest first."""
+    equilibrium: list[float]
+    """Long-run share of views in each of `validity.categories`."""
+    transitions: list[list[float]]
+    """Chance of moving from one category (row) to the next (column)."""
+    residuals: list[float]
+    """Adjusted residual for each category: above 2, the profile favours it."""
+    sub_profiles: list[SubProfile]
+
+
+class Validity(Part):
+    """Whether the profiles differ. Figures are null with fewer than two profiles or categories."""
+
+    valid: bool | None
+    """Null means unknown: there is too little data for a verdict."""
+    verdict: Literal["valid", "invalid", "unknown"]
+    explanation: str
+    categories: list[str]
+    chi_square: float | None = None
+    degrees_of_freedom: int | None = None
+    p_value: float | None = None
+    """Against the chi-square distribution. Even random labels pass, so `valid` does not use it."""
+    critical_value: float | None = None
+    cramers_v: float | None = None
+    effect_size: float | None = None
+    """How strongly the profiles hold, in the measure that `valid` is decided on."""
+    effect_threshold: float | None = None
+    """What the effect size must exceed: structureless data does so once in 100 runs or less."""
+    silhouette: float | None = None
+    """Fuzzy silhouette, from -1 to 1."""
+    indistinct_pairs: list[tuple[int, int]] = []
+    """Ids of profiles that the categories can't tell apart."""
+
+
+class Change(Part):
+    kind: Literal["born", "died", "split", "merged", "returned"]
+    profiles: list[int]
+    """For `split`, the parent and then the new profile; for `merged`, the survivor first."""
+
+
+class AlgorithmRun(Part):
+    """One algorithm's result on the window, whether or not it is the one served."""
+
+    algorithm: str
+    warm_started: bool
+    objective: float
+    iterations: int
+    profiles: int
+    unassigned_share: float
+    chi_square: float | None
+    cramers_v: float | None
+
+
+class ModelMessage(Part):
+    """One model of a site's usage."""
+
+    schema_version: int = SCHEMA_VERSION
+    version: int
+    """Rises with every model."""
+    created_at: datetime
+    window: WindowSummary
+    algorithm: str
+    warm_started: bool
+    objective: float | None
+    """What the algorithm minimises, per session. Null when the window is empty."""
+    hierarchy: Literal["paths", "learned"]
+    """Whether pages count as alike by their paths or by being visited together."""
+    unassigned_share: float
+    drift: float | None
+    """The share of sessions that the previous model would have put in another profile."""
+    profiles: list[Profile]
+    validity: Validity
+    changes: list[Change]
+    runs: list[AlgorithmRun]
+    notes: list[str]
+    """Plain words on anything unusual, such as an empty or a sampled window."""
+
+
+class Snapshot(Part):
+    """What the history keeps of one model."""
+
+    version: int
+    created_at: datetime
+    window_end: datetime | None
+    sessions: int
+    shares: dict[int, float]
+    """By profile id."""
+    cramers_v: float | None
+    valid: bool | None
+    changes: list[Change]
+    """All changes since the snapshot before."""
+
+
+class History(Part):
+    """Recent models, oldest first. Older ones are thinned."""
+
+    snapshots: list[Snapshot] = []
+    labels: dict[int, str] = {}
+    """The latest label of each profile in the snapshots."""

@@ -1,0 +1,64 @@
+"""Sessions as flat arrays."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from visitprofiles.arrays import Bools, Ints
+
+
+@dataclass(frozen=True)
+class Sessions:
+    """Session `i` is `pages[offsets[i]:offsets[i + 1]]`, in order. None is empty."""
+
+    urls: pl.Series
+    """Distinct pages, sorted. `pages` holds positions in it."""
+    offsets: Ints
+    pages: Ints
+    times_ms: Ints
+    visitors: Ints
+    """One for each session."""
+
+    def __len__(self) -> int:
+        return len(self.visitors)
+
+    @cached_property
+    def lengths(self) -> Ints:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def starts_ms(self) -> Ints:
+        return self.times_ms[self.offsets[:-1]]
+
+    @cached_property
+    def ends_ms(self) -> Ints:
+        return self.times_ms[self.offsets[1:] - 1]
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The session of each view."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+
+    @cached_property
+    def page_visitors(self) -> Ints:
+        """How many distinct visitors viewed each of `urls`."""
+        visitors = pl.Series(self.visitors).rank("dense").to_numpy().astype(np.int64)
+        pairs = pl.Series(visitors[self.owners] << 32 | self.pages).unique().to_numpy()
+        return np.bincount(pairs & 0xFFFFFFFF, minlength=len(self.urls))
+
+    def take(self, chosen: Ints | Bools) -> Self:
+        """Return the chosen sessions, with the same `urls`."""
+        offsets, views = gather_rows(self.offsets, chosen)
+        pages, times_ms = self.pages[views], self.times_ms[views]
+        return type(self)(self.urls, offsets, pages, times_ms, self.visitors[chosen])
+
+
+def gather_rows(offsets: Ints, chosen: Ints | Bools) -> tuple[Ints, Ints]:
+    """Return the offsets of the chosen rows of a ragged array, and where their items were."""
+    starts = offsets[:-1][chosen]
+    lengths = offsets[1:][chosen] - starts
+    gathered = np.concatenate([[0], np.cumsum(lengths)])
+    return gathered, np.repeat(starts - gathered[:-1], lengths) + np.arange(gathered[-1])

@@ -1,0 +1,38 @@
+"""Every setting, declared once. Flags, variables and the reference page derive from these."""
+
+from visitprofiles.settings.group import Group
+from visitprofiles.settings.logs import LogSettings
+from visitprofiles.settings.profiles import ProfileSettings
+from visitprofiles.settings.recommend import RecommendSettings
+from visitprofiles.settings.service import ServiceSettings
+from visitprofiles.settings.sessions import SessionSettings, WindowSettings
+from visitprofiles.settings.web import WebSettings
+
+__all__ = [
+    "GROUPS",
+    "Group",
+    "LogSettings",
+    "ProfileSettings",
+    "RecommendSettings",
+    "ServiceSettings",
+    "SessionSettings",
+    "Settings",
+    "WebSettings",
+    "WindowSettings",
+]
+
+GROUPS: tuple[type[Group], ...] = (
+    ServiceSettings,
+    WebSettings,
+    LogSettings,
+    SessionSettings,
+    WindowSettings,
+    ProfileSettings,
+    RecommendSettings,
+)
+
+
+class Settings(
+    ServiceSettings, WebSettings, LogSettings, WindowSettings, ProfileSettings, RecommendSettings
+):
+    """All groups under one flat set of names."""

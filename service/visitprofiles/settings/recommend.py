@@ -1,0 +1,7 @@
+"""Settings: Recommendations."""
+
+from visitprofiles.settings.group import Group
+
+
+class RecommendSettings(Group):
+    """Recommendations"""

@@ -1,0 +1,7 @@
+"""Settings: Service."""
+
+from visitprofiles.settings.group import Group
+
+
+class ServiceSettings(Group):
+    """Service"""

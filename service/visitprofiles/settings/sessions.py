@@ -1,0 +1,50 @@
+"""Settings for cutting sessions and choosing the window."""
+
+from pydantic import Field
+
+from visitprofiles.settings.group import Group
+
+
+class SessionSettings(Group):
+    """Sessions"""
+
+    timeout_minutes: float = Field(
+        45, gt=0, le=1440, description="A longer gap between two views ends a session."
+    )
+    robots_txt_rule: bool = Field(True, description="Drop sessions that read robots.txt.")
+    max_pages_per_minute: int = Field(
+        30, ge=0, description="Drop sessions with more different pages in a minute. 0: no limit."
+    )
+    max_session_views: int = Field(
+        300, ge=0, description="Drop sessions with more views. 0: no limit."
+    )
+    max_session_hours: float = Field(
+        12, ge=0, description="Drop sessions that last longer. 0: no limit."
+    )
+    min_page_visitors: int = Field(
+        5, ge=1, description="A page is published or recommended once this many have viewed it."
+    )
+
+    @property
+    def timeout_ms(self) -> int:
+        return round(self.timeout_minutes * 60_000)
+
+
+class WindowSettings(SessionSettings):
+    """Window"""
+
+    window_hours: float = Field(24, gt=0, description="Span of event time that a model covers.")
+    max_window_hours: float = Field(
+        168, gt=0, description="How far a quiet site's window may reach back."
+    )
+    min_window_sessions: int = Field(
+        5000, ge=0, description="The window reaches further back until it holds this many."
+    )
+
+    @property
+    def window_ms(self) -> int:
+        return round(self.window_hours * 3_600_000)
+
+    @property
+    def max_window_ms(self) -> int:
+        return max(self.window_ms, round(self.max_window_hours * 3_600_000))

@@ -1,0 +1,7 @@
+"""Settings: HTTP."""
+
+from visitprofiles.settings.group import Group
+
+
+class WebSettings(Group):
+    """HTTP"""

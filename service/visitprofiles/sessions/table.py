@@ -55,6 +55,17 @@ class Sessions:
         pages, times_ms = self.pages[views], self.times_ms[views]
         return type(self)(self.urls, offsets, pages, times_ms, self.visitors[chosen])
 
+    def without_unused_urls(self) -> Self:
+        used, pages = renumber(self.pages, len(self.urls))
+        return type(self)(self.urls.gather(used), self.offsets, pages, self.times_ms, self.visitors)
+
+
+def renumber(items: Ints, size: int) -> tuple[Ints, Ints]:
+    """Return which of `range(size)` occur in `items`, and the items' positions among those."""
+    occurs = np.zeros(size, bool)
+    occurs[items] = True
+    return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1)[items]
+
 
 def gather_rows(offsets: Ints, chosen: Ints | Bools) -> tuple[Ints, Ints]:
     """Return the offsets of the chosen rows of a ragged array, and where their items were."""

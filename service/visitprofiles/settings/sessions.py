@@ -12,8 +12,8 @@ class SessionSettings(Group):
         45, gt=0, le=1440, description="A longer gap between two views ends a session."
     )
     robots_txt_rule: bool = Field(True, description="Drop sessions that read robots.txt.")
-    max_pages_per_minute: int = Field(
-        30, ge=0, description="Drop sessions with more different pages in a minute. 0: no limit."
+    max_views_per_minute: int = Field(
+        30, ge=0, description="Drop sessions with more views within one minute. 0: no limit."
     )
     max_session_views: int = Field(
         300, ge=0, description="Drop sessions with more views. 0: no limit."

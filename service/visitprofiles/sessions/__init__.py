@@ -1,0 +1,24 @@
+"""Page views to sessions: the gap rule, robots by behaviour, and how far apart two sessions are."""
+
+from visitprofiles.sessions.cutting import cut_sessions, open_session
+from visitprofiles.sessions.dissimilarity import SessionDissimilarity
+from visitprofiles.sessions.sets import Distinct, PageSets, distinct_sessions
+from visitprofiles.sessions.table import Sessions
+from visitprofiles.sessions.tree import PagePath, PageTree, url_path
+from visitprofiles.sessions.window import Window, recent_window, whole_window
+
+__all__ = [
+    "Distinct",
+    "PagePath",
+    "PageSets",
+    "PageTree",
+    "SessionDissimilarity",
+    "Sessions",
+    "Window",
+    "cut_sessions",
+    "distinct_sessions",
+    "open_session",
+    "recent_window",
+    "url_path",
+    "whole_window",
+]

@@ -1,0 +1,86 @@
+"""What the algorithms ask of their input, and that contract over a matrix or a measure."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol, Self, runtime_checkable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.clustering.metrics import between_vectors
+
+
+@runtime_checkable
+class Dissimilarity(Protocol):
+    """The paper's r: finite, never negative, and zero from an object to itself.
+
+    It need not be a metric, and different objects may be at zero.
+    """
+
+    def __len__(self) -> int: ...
+
+    def between(self, columns: Ints, rows: Ints | None = None) -> Floats:
+        """Return a new C-ordered float32 array of each of `rows` (or all) to each of `columns`."""
+
+    def take(self, rows: Ints) -> Self:
+        """Return the dissimilarity of these objects alone."""
+
+
+@dataclass(frozen=True)
+class Precomputed:
+    """A square matrix, or the part of it that `subset` names. The matrix is never copied."""
+
+    matrix: Floats
+    subset: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.matrix if self.subset is None else self.subset)
+
+    def between(self, columns: Ints, rows: Ints | None = None) -> Floats:
+        if self.subset is not None:
+            columns, rows = self.subset[columns], self.subset if rows is None else self.subset[rows]
+        block = self.matrix[:, columns] if rows is None else self.matrix[np.ix_(rows, columns)]
+        return np.ascontiguousarray(block, np.float32)
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.matrix, rows if self.subset is None else self.subset[rows])
+
+
+@dataclass(frozen=True)
+class Measured:
+    """Objects, and a function that measures every one of some against every one of others."""
+
+    objects: NDArray[Any]
+    measure: Callable[[NDArray[Any], NDArray[Any]], Floats]
+
+    @classmethod
+    def from_vectors(cls, vectors: Floats, metric: str = "euclidean") -> Self:
+        """`metric` is any of scipy's `cdist`, with "jaccard" as in equation 12."""
+        return cls(np.asarray(vectors, np.float64), partial(between_vectors, metric=metric))
+
+    @classmethod
+    def from_function(cls, objects: Sequence[Any], function: Callable[[Any, Any], float]) -> Self:
+        """`function` takes two of `objects`, which may be of any type."""
+        return cls(np.fromiter(objects, object), partial(_each_pair, function))
+
+    def __len__(self) -> int:
+        return len(self.objects)
+
+    def between(self, columns: Ints, rows: Ints | None = None) -> Floats:
+        chosen = self.objects if rows is None else self.objects[rows]
+        block = np.ascontiguousarray(self.measure(chosen, self.objects[columns]), np.float32)
+        if block.size and not 0 <= block.min() <= block.max() < np.inf:
+            raise ValueError("The metric gave a dissimilarity that is negative or not finite.")
+        return block
+
+    def take(self, rows: Ints) -> Self:
+        return type(self)(self.objects[rows], self.measure)
+
+
+def _each_pair(
+    function: Callable[[Any, Any], float], rows: NDArray[Any], columns: NDArray[Any]
+) -> Floats:
+    values = (function(row, column) for row in rows for column in columns)
+    return np.fromiter(values, np.float64).reshape(len(rows), len(columns))

@@ -1,0 +1,107 @@
+"""A whole fit: sample, seed, swap, alternate, and measure every object against the result."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.clustering.dissimilarity import Dissimilarity
+from visitprofiles.clustering.loop import alternate, checked_weights, score
+from visitprofiles.clustering.medoids import Medoids
+from visitprofiles.clustering.memberships import estimate_scales
+from visitprofiles.clustering.method import Method
+from visitprofiles.clustering.sampling import weighted_sample
+from visitprofiles.clustering.search import Search
+from visitprofiles.clustering.seeding import seed_medoids
+
+_WARM_EFFORT = 0.125
+
+
+@dataclass(frozen=True)
+class Fit:
+    medoids: Ints
+    """After a warm start, each is in the place of the one that it continues or replaced."""
+    distances: Floats
+    """`[object, cluster]`"""
+    objective: float
+    """Equation 1, 9 or 10, for each unit of kept weight."""
+    kept: Floats
+    """Each object's weight after trimming."""
+    iterations: int
+    scales: Floats | None
+    """Each cluster's scale, under the membership models that have one."""
+
+
+def fit_medoids(
+    dissimilarity: Dissimilarity,
+    weights: Floats | None,
+    method: Method,
+    *,
+    rng: np.random.Generator,
+    start: Ints | None = None,
+) -> Fit:
+    """Cluster weighted objects, from the medoids in `start` if there are any.
+
+    Seeding makes up for a `start` that is too short. An object of no weight may be in `start`,
+    but is never chosen otherwise, so there are fewer medoids than asked for if objects run out.
+    """
+    weights = checked_weights(weights, len(dissimilarity))
+    start = _checked_start(start, len(weights))[: method.clusters]
+    rows, sample_weights = _search_rows(weights, method, start, rng)
+    sample = dissimilarity if len(rows) == len(weights) else dissimilarity.take(rows)
+    found, scales, iterations = _find(
+        sample, sample_weights, method, np.searchsorted(rows, start), rng
+    )
+    medoids = rows[found.indices]
+    distances = found.distances if sample is dissimilarity else dissimilarity.between(medoids)
+    objective, kept = score(distances, weights, method, scales)
+    return Fit(medoids, distances, objective, kept, iterations, scales)
+
+
+def _checked_start(start: Ints | None, size: int) -> Ints:
+    """Return `start` with each object once."""
+    given = np.array(list(dict.fromkeys(() if start is None else start)), np.int64)
+    if ((given < 0) | (given >= size)).any():
+        raise ValueError(f"Starting medoids must be positions from 0 to {size - 1}.")
+    return given
+
+
+def _search_rows(
+    weights: Floats, method: Method, start: Ints, rng: np.random.Generator
+) -> tuple[Ints, Floats]:
+    size = method.sample_size and max(method.sample_size, 10 * method.clusters)
+    counts = weights > 0
+    if size and np.count_nonzero(counts) > size:
+        return weighted_sample(weights, size, start, rng)
+    counts[start] = True
+    return np.flatnonzero(counts), weights[counts]
+
+
+def _find(
+    dissimilarity: Dissimilarity,
+    weights: Floats,
+    method: Method,
+    start: Ints,
+    rng: np.random.Generator,
+) -> tuple[Medoids, Floats | None, int]:
+    weights = weights / weights.mean()  # In single precision, any unit of weight must do.
+    indices = seed_medoids(dissimilarity, weights, method, start, rng)
+    inherited = len(start) / len(indices)
+    inertia = method.inertia * inherited
+    if method.swaps:
+        search = Search(dissimilarity, weights, method, indices, rng)
+        search.swap(int(np.ceil(method.swaps * max(1 - inherited, _WARM_EFFORT))), inertia)
+        indices = search.medoids
+    first = Medoids(dissimilarity, method, inertia, indices, dissimilarity.between(indices))
+    scales = _scales(first.distances, weights, method)
+    found, iterations = alternate(first, weights, method, scales)
+    return found, scales, iterations
+
+
+def _scales(distances: Floats, weights: Floats, method: Method) -> Floats | None:
+    if method.membership == "fuzzy":
+        return None
+    if method.scale is not None:
+        return np.full(distances.shape[1], float(method.scale))
+    _, kept = score(distances, weights, method)
+    return estimate_scales(method.membership, distances, kept, method.fuzzifier)

@@ -1,0 +1,74 @@
+"""From dissimilarities to memberships: equations 2 to 6, and equation 8."""
+
+import numpy as np
+
+from visitprofiles.arrays import Floats
+from visitprofiles.clustering.method import Membership
+
+
+def fuzzy_memberships(distances: Floats, fuzzifier: float) -> Floats:
+    """Return u of equation 2 for `distances[..., cluster]`, or of equation 6 at a fuzzifier of 1.
+
+    An object at zero from some medoids is shared equally among those.
+    """
+    if fuzzifier == 1:
+        nearest = distances.argmin(axis=-1)[..., None]
+        crisp: Floats = (np.arange(distances.shape[-1]) == nearest).astype(distances.dtype)
+        return crisp
+    shares = _relative_affinities(distances, distances.min(axis=-1), fuzzifier)
+    shares /= np.einsum("...c->...", shares)[..., None]
+    return shares
+
+
+def harmonic_dissimilarities(distances: Floats, fuzzifier: float) -> Floats:
+    """Return h of equation 8: each object's part of the objective."""
+    nearest: Floats = distances.min(axis=-1)
+    if fuzzifier == 1:
+        return nearest
+    sums = np.einsum("...c->...", _relative_affinities(distances, nearest, fuzzifier))
+    harmonic: Floats = nearest * sums ** (1 - fuzzifier)
+    return harmonic
+
+
+def _relative_affinities(distances: Floats, nearest: Floats, fuzzifier: float) -> Floats:
+    """Return the terms of equation 2 over the largest of them, which can't overflow."""
+    with np.errstate(invalid="ignore"):
+        ratios: Floats = nearest[..., None] / distances
+    np.fmin(ratios, 1, out=ratios)  # Zero over zero is a nearest medoid too.
+    ratios **= 1 / (fuzzifier - 1)
+    return ratios
+
+
+def memberships_under(
+    model: Membership, distances: Floats, fuzzifier: float, scales: Floats | None
+) -> Floats:
+    """Return u under any of the four models. All but the first need `scales`."""
+    if model == "fuzzy" or scales is None:
+        return fuzzy_memberships(distances, fuzzifier)
+    with np.errstate(over="ignore"):
+        scaled = distances / scales
+    memberships: Floats
+    if model == "cauchy":
+        memberships = 1 / (1 + scaled)
+    elif model == "exponential":
+        memberships = np.exp(-scaled)
+    else:
+        terms = np.exp(scaled.min(axis=-1, keepdims=True) - scaled)
+        # Equation 3 gives u to the power m.
+        memberships = (terms / terms.sum(axis=-1, keepdims=True)) ** (1 / fuzzifier)
+    return memberships.astype(distances.dtype)
+
+
+def estimate_scales(
+    model: Membership, distances: Floats, weights: Floats, fuzzifier: float
+) -> Floats:
+    """Return each cluster's mean dissimilarity under equation 2, as Krishnapuram and Keller do.
+
+    Equation 3 has one scale for all clusters, and a cluster with no spread borrows that one.
+    """
+    pull = fuzzy_memberships(distances, fuzzifier) ** fuzzifier * weights[:, None]
+    spreads, sizes = (pull * distances).sum(axis=0), pull.sum(axis=0)
+    scales = np.full(len(sizes), spreads.sum() / sizes.sum() or 1.0)
+    if model != "softmax":
+        np.divide(spreads, sizes, out=scales, where=spreads > 0)
+    return scales

@@ -1,0 +1,52 @@
+"""First medoids: the paper's three initialisations, and greedy k-medoids++."""
+
+import numpy as np
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.clustering.dissimilarity import Dissimilarity
+from visitprofiles.clustering.medoids import summed_dissimilarities
+from visitprofiles.clustering.method import Method
+from visitprofiles.clustering.search import Search
+
+
+def seed_medoids(
+    dissimilarity: Dissimilarity,
+    weights: Floats,
+    method: Method,
+    start: Ints,
+    rng: np.random.Generator,
+) -> Ints:
+    """Return `start` and as many more objects as the method wants."""
+    size = min(method.clusters, len(weights))
+    medoids = start
+    if len(medoids) == size:
+        return medoids
+    if method.initialisation == "random":
+        return _add_at_random(medoids, weights, size, rng)
+    if not len(medoids) and method.initialisation == "central":
+        medoids = summed_dissimilarities(dissimilarity, weights[:, None]).argmin(axis=1)
+    elif not len(medoids):
+        medoids = _add_at_random(medoids, weights, 1, rng)
+    if method.initialisation == "greedy":
+        search = Search(dissimilarity, weights, method, medoids, rng)
+        search.grow(size)
+        return _add_at_random(search.medoids, weights, size, rng)
+    return _add_farthest(medoids, dissimilarity, size)
+
+
+def _add_at_random(medoids: Ints, weights: Floats, size: int, rng: np.random.Generator) -> Ints:
+    if len(medoids) == size:
+        return medoids
+    with np.errstate(divide="ignore"):
+        arrivals = rng.exponential(size=len(weights)) / weights
+    arrivals[medoids] = np.nan
+    return np.concatenate([medoids, np.argsort(arrivals)[: size - len(medoids)]])
+
+
+def _add_farthest(medoids: Ints, dissimilarity: Dissimilarity, size: int) -> Ints:
+    nearest = dissimilarity.between(medoids).min(axis=1)
+    while len(medoids) < size:
+        nearest[medoids] = -1
+        medoids = np.append(medoids, nearest.argmax())
+        nearest = np.minimum(nearest, dissimilarity.between(medoids[-1:])[:, 0])
+    return medoids

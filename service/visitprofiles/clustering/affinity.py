@@ -34,14 +34,16 @@ class Affinity:
         return affinities
 
     def harmonic(self, pooled: Floats) -> Floats:
-        """Return h for pooled affinities."""
-        with np.errstate(divide="ignore"):
-            root = pooled if self.fuzzifier < _CRISP_BELOW else pooled ** (self.fuzzifier - 1)
-            return 1 / root
+        """Return h for pooled affinities, in their place."""
+        with np.errstate(divide="ignore", over="ignore"):
+            if self.fuzzifier >= _CRISP_BELOW:
+                pooled **= self.fuzzifier - 1
+            return np.divide(1, pooled, out=pooled)
 
     def without_each(self, affinities: Floats) -> Floats:
         """Return the pool of all medoids but one, for each. Subtracting would lose precision."""
-        others = np.zeros_like(affinities)
+        others = np.empty_like(affinities)
+        others[0] = 0
         for medoid in range(1, len(affinities)):
             self.pool(others[medoid - 1], affinities[medoid - 1], out=others[medoid])
         after = np.zeros_like(affinities[0])

@@ -13,6 +13,7 @@ from visitprofiles.clustering.method import Method
 from visitprofiles.clustering.sampling import weighted_sample
 from visitprofiles.clustering.search import Search
 from visitprofiles.clustering.seeding import seed_medoids
+from visitprofiles.clustering.swaps import swap_medoids
 
 _WARM_EFFORT = 0.125
 
@@ -89,8 +90,9 @@ def _find(
     inherited = len(start) / len(indices)
     inertia = method.inertia * inherited
     if method.swaps:
-        search = Search(dissimilarity, weights, method, indices, rng)
-        search.swap(int(np.ceil(method.swaps * max(1 - inherited, _WARM_EFFORT))), inertia)
+        search = Search(dissimilarity, weights, method, indices)
+        tries = int(np.ceil(method.swaps * max(1 - inherited, _WARM_EFFORT)))
+        swap_medoids(search, weights > 0, tries, inertia, rng)
         indices = search.medoids
     first = Medoids(dissimilarity, method, inertia, indices, dissimilarity.between(indices))
     scales = _scales(first.distances, weights, method)

@@ -24,15 +24,9 @@ class Medoids:
     distances: Floats
 
     def moved(self, memberships: Floats, kept: Floats) -> Self | None:
-        pull = memberships**self.method.fuzzifier * kept.astype(np.float32)[:, None]
-        if self.method.candidates is None:
-            costs = summed_dissimilarities(self.dissimilarity, pull)
-            candidates = np.broadcast_to(np.arange(len(kept)), costs.shape)
-        else:
-            candidates = _strongest(memberships, kept, self.method.candidates)
-            costs = _candidate_costs(self.dissimilarity, pull, candidates)
+        candidates, costs = self._candidates(memberships, kept)
+        current = costs[:, 0].copy()
         costs[kept[candidates] == 0] = np.inf
-        current = np.einsum("nc,nc->c", pull, self.distances, dtype=np.float64)
         bars = current * (1 - _ROUNDING) - self.inertia * current.sum()
         indices = self.indices.copy()
         for cluster in np.flatnonzero(costs.min(axis=1) < bars):
@@ -45,24 +39,38 @@ class Medoids:
             return None
         return replace(self, indices=indices, distances=self.dissimilarity.between(indices))
 
+    def _candidates(self, memberships: Floats, kept: Floats) -> tuple[Ints, Floats]:
+        """Return each cluster's candidates, led by its medoid, and the sum of step B for each."""
+        by_cluster = np.array(memberships.T, order="C")
+        pull = by_cluster**self.method.fuzzifier * kept.astype(np.float32)
+        if self.method.candidates is None:
+            everyone = np.broadcast_to(np.arange(len(kept)), pull.shape)
+            candidates = np.column_stack([self.indices, everyone])
+            costs = summed_dissimilarities(self.dissimilarity, pull)
+            return candidates, np.take_along_axis(costs, candidates, axis=1)
+        strongest = _strongest(by_cluster, kept, self.method.candidates)
+        candidates = np.column_stack([self.indices, strongest])
+        return candidates, _candidate_costs(self.dissimilarity, pull, candidates)
+
 
 def summed_dissimilarities(dissimilarity: Dissimilarity, pull: Floats) -> Floats:
-    """Return `[cluster, candidate]`: every object's dissimilarities, summed by `pull`."""
-    everyone = np.arange(len(pull))
+    """Return `[cluster, candidate]`: dissimilarities, summed by `pull[cluster, object]`."""
+    everyone = np.arange(len(dissimilarity))
     blocks = np.split(everyone, everyone[_COLUMNS::_COLUMNS])
-    by_cluster = pull.T.astype(np.float64)
-    return np.hstack([by_cluster @ dissimilarity.between(block) for block in blocks])
+    pull = pull.astype(np.float64)
+    return np.hstack([pull @ dissimilarity.between(block) for block in blocks])
 
 
 def _strongest(memberships: Floats, kept: Floats, count: int) -> Ints:
     """Return X(p) for each cluster: the kept objects with the highest memberships."""
-    weakness = np.multiply(memberships.T, -(kept > 0).astype(np.float32), order="C")
+    weakness = np.where(kept > 0, -memberships, 1)
     return np.sort(np.argpartition(weakness, min(count, len(kept)) - 1)[:, :count])
 
 
 def _candidate_costs(dissimilarity: Dissimilarity, pull: Floats, candidates: Ints) -> Floats:
-    costs = np.empty(candidates.shape)
-    for cluster, columns in enumerate(candidates):
-        block = dissimilarity.between(columns)
-        costs[cluster] = np.einsum("n,np->p", pull[:, cluster], block, dtype=np.float64)
+    costs, together = np.empty(candidates.shape), max(1, _COLUMNS // candidates.shape[1])
+    for first in range(0, len(candidates), together):
+        some = slice(first, first + together)
+        block = dissimilarity.between(candidates[some].ravel()).reshape(-1, *costs[some].shape)
+        costs[some] = np.einsum("cn,ncp->cp", pull[some], block)
     return costs

@@ -4,6 +4,10 @@ import numpy as np
 
 from visitprofiles.arrays import Floats
 from visitprofiles.clustering.method import Membership
+from visitprofiles.kernels import in_ranges
+
+_ROWS = 2048
+"""How many objects are worked on at once, to stay within the processor's cache."""
 
 
 def fuzzy_memberships(distances: Floats, fuzzifier: float) -> Floats:
@@ -22,11 +26,29 @@ def fuzzy_memberships(distances: Floats, fuzzifier: float) -> Floats:
 
 def harmonic_dissimilarities(distances: Floats, fuzzifier: float) -> Floats:
     """Return h of equation 8: each object's part of the objective."""
+    harmonic = np.empty(len(distances), distances.dtype)
+
+    def fill(start: int, stop: int) -> None:
+        for first in range(start, stop, _ROWS):
+            rows = slice(first, min(first + _ROWS, stop))
+            harmonic[rows] = _harmonic(distances[rows], fuzzifier)
+
+    in_ranges(fill, len(distances), 16 * _ROWS)
+    return harmonic
+
+
+def _harmonic(distances: Floats, fuzzifier: float) -> Floats:
+    harmonic: Floats
+    if fuzzifier == 1.5:  # The usual value needs no powers, and mere squares don't overflow.
+        with np.errstate(divide="ignore", over="ignore"):
+            inverses = 1 / distances
+            harmonic = 1 / np.sqrt(np.einsum("nc,nc->n", inverses, inverses))
+        return harmonic
     nearest: Floats = distances.min(axis=-1)
     if fuzzifier == 1:
         return nearest
     sums = np.einsum("...c->...", _relative_affinities(distances, nearest, fuzzifier))
-    harmonic: Floats = nearest * sums ** (1 - fuzzifier)
+    harmonic = nearest * sums ** (1 - fuzzifier)
     return harmonic
 
 

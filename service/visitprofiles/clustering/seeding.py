@@ -24,14 +24,20 @@ def seed_medoids(
     if method.initialisation == "random":
         return _add_at_random(medoids, weights, size, rng)
     if not len(medoids) and method.initialisation == "central":
-        medoids = summed_dissimilarities(dissimilarity, weights[:, None]).argmin(axis=1)
+        medoids = summed_dissimilarities(dissimilarity, weights[None]).argmin(axis=1)
     elif not len(medoids):
         medoids = _add_at_random(medoids, weights, 1, rng)
     if method.initialisation == "greedy":
-        search = Search(dissimilarity, weights, method, medoids, rng)
-        search.grow(size)
-        return _add_at_random(search.medoids, weights, size, rng)
+        medoids = _add_greedily(Search(dissimilarity, weights, method, medoids), size, rng)
+        return _add_at_random(medoids, weights, size, rng)
     return _add_farthest(medoids, dissimilarity, size)
+
+
+def _add_greedily(search: Search, size: int, rng: np.random.Generator) -> Ints:
+    """Add the best of each batch drawn. It stops short once every object is at zero from one."""
+    while (count := len(search.medoids)) < size and len(candidates := search.draw(rng)):
+        search.add_best(candidates, min(size - count, 1 + count // 4))
+    return search.medoids
 
 
 def _add_at_random(medoids: Ints, weights: Floats, size: int, rng: np.random.Generator) -> Ints:

@@ -1,0 +1,66 @@
+"""`visitprofiles simulate`"""
+
+import shlex
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from visitprofiles.errors import UserError
+
+MAX_SESSIONS = 10_000_000
+
+
+def simulate(
+    log: Annotated[Path, Argument(help="The log to write.", dir_okay=False)] = Path(
+        "simulated.log"
+    ),
+    hours: Annotated[float, Option(min=0, max=8784, help="The span of the log.")] = 24,
+    sessions_per_minute: Annotated[float, Option(min=0, help="Mean over the day.")] = 10,
+    layout: Annotated[
+        Literal["deep", "flat", "blog", "prefixed"],
+        Option(help="URLs like /section/shelf/item, /product/ID, /slug or /en/section/shelf/item."),
+    ] = "deep",
+    profiles: Annotated[int, Option(min=1, help="Profiles to plant, beside the crowd.")] = 8,
+    pages: Annotated[int, Option(max=5_000_000, help="Pages of the site.")] = 2000,
+    noise: Annotated[float, Option(min=0, max=1, help="Share of sessions in no profile.")] = 0.2,
+    crowd: Annotated[
+        float, Option(min=0, max=1, help="Share of sessions that a passing crowd takes.")
+    ] = 0.15,
+    seed: Annotated[int, Option(min=0, help="Seed of all random choices.")] = 0,
+    end: Annotated[
+        datetime | None, Option(help="When the log ends, in UTC.", show_default="now")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that exist.")] = False,
+) -> None:
+    """Write a made-up access log with planted profiles, and the truth beside it."""
+    from visitprofiles import simulation
+
+    if not 0 <= hours * 60 * sessions_per_minute <= MAX_SESSIONS:
+        raise UserError(
+            f"The limit is {MAX_SESSIONS:,} sessions. Lower --hours or --sessions-per-minute."
+        )
+    truth = log.with_name(f"{log.stem}.truth.jsonl")
+    for path in (log, truth):
+        if path.exists() and not overwrite:
+            raise UserError(f"{path} exists. Name another log, or pass --overwrite.")
+    end_ms = int((end.replace(tzinfo=UTC) if end else datetime.now(UTC)).timestamp()) * 1000
+    span_ms = round(hours * 3_600_000)
+    traffic = simulation.simulate(
+        simulation.Site(layout, profiles, pages, seed),
+        end_ms - span_ms,
+        end_ms,
+        sessions_per_minute,
+        noise=noise,
+        crowd=simulation.Crowd(end_ms - span_ms // 2, end_ms - span_ms // 4, crowd),
+        daily_swing=0.5,
+        seed=seed,
+    )
+    try:
+        lines = simulation.write_log(traffic, log)
+        simulation.write_truth(traffic, truth)
+    except OSError as error:
+        raise UserError(f"Can't write {error.filename or log}: {error.strerror}.") from error
+    print(f"Wrote {lines:,} lines to {log}, and its {len(traffic.truth):,} sessions to {truth}.")
+    print(f"Next: visitprofiles analyze {shlex.quote(str(log))}")

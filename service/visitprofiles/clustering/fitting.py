@@ -15,7 +15,7 @@ from visitprofiles.clustering.search import Search
 from visitprofiles.clustering.seeding import seed_medoids
 from visitprofiles.clustering.swaps import swap_medoids
 
-_WARM_EFFORT = 0.125
+_WARM_EFFORT = 0.2
 
 
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ def _checked_start(start: Ints | None, size: int) -> Ints:
 def _search_rows(
     weights: Floats, method: Method, start: Ints, rng: np.random.Generator
 ) -> tuple[Ints, Floats]:
-    size = method.sample_size and max(method.sample_size, 10 * method.clusters)
     counts = weights > 0
-    if size and np.count_nonzero(counts) > size:
-        return weighted_sample(weights, size, start, rng)
+    if method.sample_size and np.count_nonzero(counts) > method.sample_size:
+        size = method.sample_size // (2 if len(start) == method.clusters else 1)
+        return weighted_sample(weights, max(size, 10 * method.clusters), start, rng)
     counts[start] = True
     return np.flatnonzero(counts), weights[counts]
 

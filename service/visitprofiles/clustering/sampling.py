@@ -6,11 +6,11 @@ from visitprofiles.arrays import Floats, Ints
 
 
 def draw(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Return up to `count` different positions, by their `odds`. Odds of zero are never drawn."""
+    """Return `count` positions drawn by their `odds`, with repeats; or none if all odds are zero."""
     reached = np.cumsum(odds, dtype=np.float64)
     if reached[-1] == 0:
         return np.empty(0, np.int64)
-    return np.unique(np.searchsorted(reached, rng.random(count) * reached[-1], side="right"))
+    return np.searchsorted(reached, rng.random(count) * reached[-1], side="right")
 
 
 def weighted_sample(

@@ -1,75 +1,68 @@
-"""A set of medoids under search: what it costs, and what it would cost with another object in."""
+"""A set of medoids under search, and the two changes that can be made to it."""
 
 import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
-from visitprofiles.clustering.affinity import Affinity
 from visitprofiles.clustering.dissimilarity import Dissimilarity
 from visitprofiles.clustering.method import Method
-from visitprofiles.clustering.sampling import draw
-from visitprofiles.clustering.trimming import weighted_quantile
+from visitprofiles.clustering.objective import Objective, to_affinities
 
 BATCH = 32
-_REACH = 2.0
-"""Under trimming, no object costs more than this many times the worst that is kept. A lone
-outlier then attracts no medoid, while a crowd among the trimmed objects still does."""
+_CRISP_BELOW = 1.05
+"""Under this fuzzifier affinities would overflow, and the nearest medoid is all that counts."""
+_COVERAGE = 0.5
+"""How much a relative change in the crisp objective counts beside one in the fuzzy objective.
+
+Among c equally far medoids, equation 8 charges an object only a small part of its dissimilarity.
+Alone it would rather split a cluster once more than serve a crowd that is far from them all.
+"""
 
 
 class Search:
     def __init__(
         self, dissimilarity: Dissimilarity, weights: Floats, method: Method, medoids: Ints
     ) -> None:
-        self._dissimilarity, self._retention = dissimilarity, method.retention
-        self._weights = (weights / weights.sum()).astype(np.float32)
-        self._ceiling = np.inf
-        self.affinity = Affinity(method.fuzzifier)
+        is_crisp = method.fuzzifier < _CRISP_BELOW
+        self._dissimilarity = dissimilarity
+        self._root = 1.0 if is_crisp else method.fuzzifier - 1
         self.medoids = medoids.copy()
         self.affinities = self.measure(medoids)
-        self.pooled: Floats = self.affinity.pool.reduce(self.affinities)
+        shares = (weights / weights.sum()).astype(np.float32)
+        self.fuzzy, self.crisp = (
+            Objective(pool, self._root, shares, method.retention, pool.reduce(self.affinities))
+            for pool in (np.maximum if is_crisp else np.add, np.maximum)
+        )
 
     def measure(self, candidates: Ints) -> Floats:
         """Return affinities, `[candidate, object]`."""
-        return self.affinity.of(self._dissimilarity.between(candidates))
+        return to_affinities(self._dissimilarity.between(candidates), self._root)
 
-    def cost(self, pooled: Floats) -> Floats:
-        """Return the objective for each row of pooled affinities, which it overwrites."""
-        harmonic = self.affinity.harmonic(pooled)
-        if self._ceiling < np.inf:
-            np.clip(harmonic, 0, self._ceiling, out=harmonic)
-        costs: Floats = np.einsum("...n,n->...", harmonic, self._weights)
-        return costs
-
-    def draw(self, rng: np.random.Generator) -> Ints:
-        """Return a batch of objects, drawn by their share of the objective."""
-        harmonic = self.affinity.harmonic(self.pooled.copy())
-        if self._retention < 1:
-            worst_kept = weighted_quantile(harmonic, self._weights, self._retention)
-            self._ceiling = _REACH * worst_kept or np.inf
-        odds = self._weights * np.minimum(harmonic, self._ceiling)
-        odds[self.medoids] = 0
-        return draw(odds, BATCH, rng)
+    def measure_among(self, objects: Ints) -> Floats:
+        among = self._dissimilarity.take(objects).between(np.arange(len(objects)))
+        return to_affinities(among, self._root)
 
     def add_best(self, candidates: Ints, count: int) -> None:
         """Add up to `count` of `candidates`, each the best given those before it."""
-        pool, affinities = self.affinity.pool, self.measure(candidates)
+        affinities = self.measure(candidates)
         chosen: list[int] = []
         for _ in range(count):
-            best = int(self.cost(pool(self.pooled, affinities)).argmin())
+            best = int(self.fuzzy.cost(self.fuzzy.pool(self.fuzzy.pooled, affinities)).argmin())
             if best in chosen:
                 break
             chosen.append(best)
-            self.pooled = pool(self.pooled, affinities[best])
+            for objective in self.fuzzy, self.crisp:
+                objective.pooled = objective.pool(objective.pooled, affinities[best])
         self.medoids = np.concatenate([self.medoids, candidates[chosen]])
         self.affinities = np.vstack([self.affinities, affinities[chosen]])
 
     def replace(self, slot: int, candidate: int, affinities: Floats, bar: float) -> bool:
-        """Put `candidate` in `slot` if that takes the objective under `bar` times its value."""
+        """Put `candidate` in `slot` if that takes the cost under `bar` times what it is."""
         before = self.affinities[slot].copy()
         self.affinities[slot] = affinities
-        pooled = self.affinity.pool.reduce(self.affinities)
-        after, current = self.cost(np.stack([pooled, self.pooled]))
-        if after < current * bar:
-            self.medoids[slot], self.pooled = candidate, pooled
+        fuzzy, crisp = (each.pool.reduce(self.affinities) for each in (self.fuzzy, self.crisp))
+        change = float(self.fuzzy.relative_cost(fuzzy.copy()))
+        if change * float(self.crisp.relative_cost(crisp.copy())) ** _COVERAGE < bar:
+            self.medoids[slot], self.fuzzy.pooled, self.crisp.pooled = candidate, fuzzy, crisp
             return True
         self.affinities[slot] = before
         return False

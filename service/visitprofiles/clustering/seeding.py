@@ -6,7 +6,7 @@ from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering.dissimilarity import Dissimilarity
 from visitprofiles.clustering.medoids import summed_dissimilarities
 from visitprofiles.clustering.method import Method
-from visitprofiles.clustering.search import Search
+from visitprofiles.clustering.search import BATCH, Search
 
 
 def seed_medoids(
@@ -35,8 +35,11 @@ def seed_medoids(
 
 def _add_greedily(search: Search, size: int, rng: np.random.Generator) -> Ints:
     """Add the best of each batch drawn. It stops short once every object is at zero from one."""
-    while (count := len(search.medoids)) < size and len(candidates := search.draw(rng)):
-        search.add_best(candidates, min(size - count, 1 + count // 4))
+    while (count := len(search.medoids)) < size:
+        drawn, _ = search.fuzzy.draw(BATCH, search.medoids, rng)
+        if not len(drawn):
+            break
+        search.add_best(drawn, min(size - count, 1 + count // 4))
     return search.medoids
 
 

@@ -1,8 +1,12 @@
 """Sampled swaps on the objective itself, which reach past the cluster that step B stays within.
 
-Batches of two kinds take turns. Objects drawn by their share of the objective find crowds. They
-also serve as witnesses: measured against all objects, they show which of those would lower the
-objective most. That finds the rare object which is near to many, and which a draw would miss.
+Batches of three kinds take turns:
+
+- Objects drawn by their share of the objective.
+- The objects that would best relieve those drawn so far. The dissimilarities are at hand already,
+  and they show the rare object that is near to many, which a draw would miss.
+- From a much larger draw of objects far from every medoid, those that would best relieve the
+  rest. This finds a new crowd that is too small for one batch to hit.
 """
 
 from functools import cached_property
@@ -10,9 +14,11 @@ from functools import cached_property
 import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.clustering.objective import Objective
 from visitprofiles.clustering.search import BATCH, Search
 
 _ROUNDING = 1e-5
+_PANEL, _FROM_PANEL = 512, 12
 _MEMORY = 0.9
 """What is left of an estimated gain after each later draw, as the medoids move on."""
 
@@ -21,53 +27,35 @@ def swap_medoids(
     search: Search, eligible: Bools, tries: int, inertia: float, rng: np.random.Generator
 ) -> None:
     """Try about `tries` objects as medoids, and keep each swap that gains `inertia` or more."""
-    bar = 1 - max(inertia, _ROUNDING)
+    swaps = _Swaps(search, 1 - max(inertia, _ROUNDING))
     gains, untried = np.zeros(len(eligible), np.float32), eligible.copy()
-    vacancies = _Vacancies(search)
+    search.crisp.refresh_ceiling()
     for batch in range(-(-tries // BATCH)):
-        is_draw = batch < 2 or batch % 2 == 0
-        if is_draw:
-            candidates = search.draw(rng)
+        if batch % 2 == 0:
+            drawn, times = search.fuzzy.draw(BATCH, search.medoids, rng)
+            if not len(drawn):
+                return
+            affinities = search.measure(drawn)
+            gains = _MEMORY * gains + search.fuzzy.relief(drawn, times, affinities).sum(axis=0)
+            swaps = swaps.after_trying(drawn, affinities, search.fuzzy)
+        elif batch % 8 == 1:
+            best = _best_of_panel(search, rng)
+            swaps = swaps.after_trying(best, search.measure(best), search.crisp)
         else:
-            candidates = _best_of_each_cluster(gains * untried, vacancies.nearest)
-            untried[candidates] = False
-        if not len(candidates):
-            continue
-        affinities = search.measure(candidates)
-        if is_draw:
-            gains = _MEMORY * gains + _witnessed_gains(search, candidates, affinities)
-        if _try_batch(search, vacancies, candidates, affinities, bar):
-            vacancies = _Vacancies(search)
+            best = _best_of_each_cluster(gains * untried, swaps.nearest)
+            untried[best] = False
+            swaps = swaps.after_trying(best, search.measure(best), search.fuzzy)
 
 
-class _Vacancies:
-    """What it means to lose each medoid. It holds until the medoids change."""
-
-    def __init__(self, search: Search) -> None:
-        self._search = search
-
-    @cached_property
-    def others(self) -> Floats:
-        return self._search.affinity.without_each(self._search.affinities)
-
-    @cached_property
-    def cheapest(self) -> int:
-        return int(self._search.cost(self.others.copy()).argmin())
-
-    @cached_property
-    def nearest(self) -> Ints:
-        """The medoid that each object would miss most."""
-        nearest: Ints = self._search.affinities.argmax(axis=0)
-        return nearest
-
-
-def _witnessed_gains(search: Search, witnesses: Ints, affinities: Floats) -> Floats:
-    """Return, for each object as a new medoid, the summed relief of the witnesses, each 0 to 1."""
-    affinity, pooled = search.affinity, search.pooled[witnesses, None]
-    with np.errstate(invalid="ignore", divide="ignore", over="ignore"):
-        left = affinity.pool(1, affinities / pooled)
-    gains: Floats = len(witnesses) - np.fmin(affinity.harmonic(left), 1).sum(axis=0)
-    return gains
+def _best_of_panel(search: Search, rng: np.random.Generator) -> Ints:
+    panel, times = search.crisp.draw(_PANEL, search.medoids, rng)
+    if not len(panel):
+        return panel
+    relief, chosen = search.crisp.relief(panel, times, search.measure_among(panel)), []
+    for _ in range(_FROM_PANEL):
+        chosen.append(relief.sum(axis=0).argmax())
+        relief = (relief - relief[:, chosen[-1], None]).clip(0, _PANEL)
+    return np.unique(panel[chosen])
 
 
 def _best_of_each_cluster(gains: Floats, clusters: Ints) -> Ints:
@@ -78,18 +66,37 @@ def _best_of_each_cluster(gains: Floats, clusters: Ints) -> Ints:
     return leaders[np.argsort(-gains[leaders], kind="stable")[:BATCH]]
 
 
-def _try_batch(
-    search: Search, vacancies: _Vacancies, candidates: Ints, affinities: Floats, bar: float
-) -> bool:
-    """Try each candidate in place of its nearest medoid, and of the one that is missed least."""
-    nearest = search.affinities[:, candidates].argmax(axis=0)
-    slots = np.stack([nearest, np.full_like(nearest, vacancies.cheapest)])
-    pooled = vacancies.others[slots]
-    costs = search.cost(search.affinity.pool(pooled, affinities, out=pooled)).ravel()
-    hopeful = np.count_nonzero(costs < search.cost(search.pooled.copy()) * bar)
-    changed = False
-    for pair in np.argsort(costs, kind="stable")[:hopeful]:
-        chosen = pair % len(candidates)
-        if candidates[chosen] not in search.medoids:
-            changed |= search.replace(slots.flat[pair], candidates[chosen], affinities[chosen], bar)
-    return changed
+class _Swaps:
+    """The swaps open to one set of medoids. What it works out holds until they change."""
+
+    def __init__(self, search: Search, bar: float) -> None:
+        self._search, self._bar = search, bar
+        self._vacancies: dict[np.ufunc, tuple[Floats, int]] = {}
+
+    @cached_property
+    def nearest(self) -> Ints:
+        nearest: Ints = self._search.affinities.argmax(axis=0)
+        return nearest
+
+    def after_trying(self, candidates: Ints, affinities: Floats, screen: Objective) -> "_Swaps":
+        """Try each candidate in place of its nearest medoid, and of the one that is missed least.
+
+        All are screened at once under one objective. Those that pass are judged one by one.
+        """
+        search, changed = self._search, False
+        others, cheapest = self._vacancy(screen)
+        nearest = search.affinities[:, candidates].argmax(axis=0)
+        slots = np.stack([nearest, np.full_like(nearest, cheapest)])
+        pooled = others[slots]
+        costs = screen.relative_cost(screen.pool(pooled, affinities, out=pooled)).ravel()
+        for pair in np.argsort(costs, kind="stable")[: np.count_nonzero(costs < self._bar)]:
+            slot, chosen = slots.flat[pair], pair % len(candidates)
+            if candidates[chosen] not in search.medoids:
+                changed |= search.replace(slot, candidates[chosen], affinities[chosen], self._bar)
+        return _Swaps(search, self._bar) if changed else self
+
+    def _vacancy(self, objective: Objective) -> tuple[Floats, int]:
+        if objective.pool not in self._vacancies:
+            others = objective.without_each(self._search.affinities)
+            self._vacancies[objective.pool] = others, int(objective.cost(others.copy()).argmin())
+        return self._vacancies[objective.pool]

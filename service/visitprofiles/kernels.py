@@ -30,12 +30,17 @@ if hasattr(os, "register_at_fork"):
 
 def kernel(function: _Function) -> _Function:
     """Compile on first use, once for each set of argument types, and cache the result on disk."""
-    compiler = numba.njit(
-        cache=True,
-        nogil=True,
-        error_model="numpy",
-        fastmath={"reassoc", "contract", "arcp", "nsz"},
-    )
+    return _compiled(function, nogil=True)
+
+
+def brief_kernel(function: _Function) -> _Function:
+    """A `kernel` that keeps the interpreter lock, as winning it back takes longer than it runs."""
+    return _compiled(function, nogil=False)
+
+
+def _compiled(function: _Function, *, nogil: bool) -> _Function:
+    fastmath = {"reassoc", "contract", "arcp", "nsz"}
+    compiler = numba.njit(cache=True, nogil=nogil, error_model="numpy", fastmath=fastmath)
     return cast(_Function, compiler(function))
 
 

@@ -68,6 +68,9 @@ class Profile(Part):
     """Stays with the profile from model to model."""
     label: str
     share: float
+    """Of the window's sessions. A client with very many sessions counts for fewer."""
+    recent_share: float
+    """The same, of the sessions that ended in the window's last half hour."""
     sessions: int
     pages: list[PageWeight]
     sections: list[Section]
@@ -168,6 +171,7 @@ class Snapshot(Part):
     sessions: int
     shares: dict[int, float]
     """By profile id."""
+    recent_shares: dict[int, float]
     cramers_v: float | None
     valid: bool | None
     changes: list[Change]

@@ -25,12 +25,11 @@ class PageSets:
         return cls(offsets, np.fromiter(chain.from_iterable(map(sorted, sets)), np.int32))
 
     @classmethod
-    def from_pairs(cls, owners: Ints, pages: Ints, size: int, *, repeats: bool = False) -> Self:
-        """Return `size` sets, with `pages[i]` in set `owners[i]`."""
-        pairs = np.sort(owners.astype(np.int64) << 32 | pages)
+    def of(cls, sessions: Sessions, *, repeats: bool = False) -> Self:
+        pairs = np.sort(sessions.owners.astype(np.int64) << 32 | sessions.pages)
         if not repeats:
             pairs = pairs[np.diff(pairs, prepend=-1) != 0]
-        sizes = np.bincount(pairs >> 32, minlength=size)
+        sizes = np.bincount(pairs >> 32, minlength=len(sessions))
         return cls(np.concatenate([[0], np.cumsum(sizes)]), pairs.astype(np.int32))
 
     def __len__(self) -> int:
@@ -85,7 +84,7 @@ class Distinct:
 
 def distinct_sessions(sessions: Sessions, *, repeats: bool = False) -> Distinct:
     """Collapse sessions with the same pages, and with `repeats` the same count of each."""
-    sets = PageSets.from_pairs(sessions.owners, sessions.pages, len(sessions), repeats=repeats)
+    sets = PageSets.of(sessions, repeats=repeats)
     # Sums of random 64-bit keys tell sets apart: a million sets collide once in 30 million tries.
     keys = np.random.default_rng(0).integers(2**64, size=len(sessions.urls), dtype=np.uint64)
     sums = np.add.reduceat(keys[sets.pages], sets.offsets[:-1])

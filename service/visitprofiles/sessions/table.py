@@ -43,17 +43,32 @@ class Sessions:
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
     @cached_property
+    def visitor_numbers(self) -> Ints:
+        """Each session's visitor, numbered from 0."""
+        return np.unique(self.visitors, return_inverse=True)[1]
+
+    @cached_property
+    def visitor_sessions(self) -> Ints:
+        """How many sessions each numbered visitor has."""
+        return np.bincount(self.visitor_numbers)
+
+    @cached_property
     def page_visitors(self) -> Ints:
         """How many distinct visitors viewed each of `urls`."""
-        visitors = pl.Series(self.visitors).rank("dense").to_numpy().astype(np.int64)
-        pairs = pl.Series(visitors[self.owners] << 32 | self.pages).unique().to_numpy()
-        return np.bincount(pairs & 0xFFFFFFFF, minlength=len(self.urls))
+        pairs = np.sort(np.repeat(self.visitor_numbers << 32, self.lengths) | self.pages)
+        pages = pairs[np.diff(pairs, prepend=-1) != 0] & 0xFFFFFFFF
+        return np.bincount(pages, minlength=len(self.urls))
 
     def take(self, chosen: Ints | Bools) -> Self:
         """Return the chosen sessions, with the same `urls`."""
         offsets, views = gather_rows(self.offsets, chosen)
         pages, times_ms = self.pages[views], self.times_ms[views]
         return type(self)(self.urls, offsets, pages, times_ms, self.visitors[chosen])
+
+    def keep_views(self, kept: Bools) -> Self:
+        """Return the same sessions with only the marked views, of which each must have one."""
+        offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
+        return type(self)(self.urls, offsets, self.pages[kept], self.times_ms[kept], self.visitors)
 
     def without_unused_urls(self) -> Self:
         used, pages = renumber(self.pages, len(self.urls))

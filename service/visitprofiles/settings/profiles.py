@@ -1,11 +1,46 @@
 """Settings for finding and validating profiles."""
 
-from pydantic import Field
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
 
 from visitprofiles.settings.sessions import SessionSettings
+
+
+def _check_category(rule: str) -> str:
+    if not all(rule.partition("=")):
+        raise ValueError(f"write NAME=/prefix or NAME=keyword, not {rule!r}")
+    return rule
 
 
 class ProfileSettings(SessionSettings):
     """Profiles"""
 
+    algorithm: Literal["rfcmdd", "lfcmdd"] = Field(
+        "rfcmdd", description="The algorithm that is served. The other runs beside it."
+    )
+    clusters: int = Field(
+        50, ge=1, le=500, description="Medoids to fit before merging: more than there are profiles."
+    )
+    fuzzifier: float = Field(1.5, gt=1, le=3, description="Higher gives softer memberships.")
+    retention: float = Field(
+        0.9, ge=0.5, le=1, description="Share of sessions that RFCMdd does not trim as noise."
+    )
+    hierarchy: Literal["auto", "paths", "learned", "paper"] = Field(
+        "auto",
+        description="What makes pages alike: their paths, or being visited together. "
+        "paper is the 2001 measure with no correction.",
+    )
+    merge: Literal["average", "spanning-tree"] = Field(
+        "average", description="How clusters become profiles. spanning-tree is the 2001 method."
+    )
+    count_repeats: bool = Field(False, description="Weigh a page by its views in the session.")
+    min_share: float = Field(
+        0.01, ge=0, le=0.5, description="Share that a new profile needs. It stays down to half."
+    )
+    category: tuple[Annotated[str, AfterValidator(_check_category)], ...] = Field(
+        (),
+        description="NAME=/prefix or NAME=keyword: a page category for validity. The first match "
+        "wins. By default, the busiest sections.",
+    )
     seed: int = Field(0, ge=0, description="Seed of every random choice.")

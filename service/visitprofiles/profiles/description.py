@@ -1,0 +1,73 @@
+"""The served run as the message tells it: who each profile is, and what it is like."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from visitprofiles.arrays import Floats
+from visitprofiles.profiles.assignment import profile_memberships, strongest
+from visitprofiles.profiles.identity import Register, drift, identify
+from visitprofiles.profiles.members import Members
+from visitprofiles.profiles.message import Change, Profile, Validity
+from visitprofiles.profiles.model import Memory
+from visitprofiles.profiles.portraits import portray
+from visitprofiles.profiles.runs import Run
+from visitprofiles.profiles.separation import measure_separation
+from visitprofiles.profiles.space import Space
+from visitprofiles.profiles.traits import Traits
+from visitprofiles.sessions import Window
+from visitprofiles.settings import ProfileSettings
+
+
+@dataclass(frozen=True)
+class Description:
+    profiles: list[Profile]
+    validity: Validity
+    register: Register
+    changes: list[Change]
+    drift: float | None
+
+
+def describe(
+    window: Window,
+    run: Run,
+    verdict: Validity,
+    before: Memory,
+    settings: ProfileSettings,
+    rng: np.random.Generator,
+) -> Description:
+    scene, space = run.scene, run.scene.space
+    members = Members.sample(
+        scene.sessions, run.labels, scene.weights, space.of_session, run.n_profiles, rng
+    )
+    traits = Traits.of(members, scene.catalogue)
+    overlap = _overlap(space, members, before)
+    signatures = [traits.signature(traits.shares(rows)) for rows in members.rows]
+    register, changes = identify(before.register, overlap, signatures)
+    moved = drift(overlap, before.register.ids, register.ids) if before.fits else None
+    if not run.n_profiles:
+        return Description([], verdict, register, changes, moved)
+
+    separation = measure_separation(space.dissimilarity, members, run.memberships, rng)
+    least = settings.min_page_visitors
+    profiles = portray(window, run, register.ids, members, traits, separation, least, rng)
+    validity = Validity.model_validate(
+        dict(verdict)
+        | run.chains.figures()
+        | {
+            "silhouette": separation.silhouette,
+            "indistinct_pairs": run.chains.indistinct_pairs(register.ids),
+        }
+    )
+    return Description(profiles, validity, register, changes, moved)
+
+
+def _overlap(space: Space, members: Members, before: Memory) -> Floats:
+    """Return the sessions by the previous model's profile (rows) and the new one's (columns)."""
+    earlier = before.served
+    distances = space.dissimilarity.between(space.objects(earlier.medoids), members.objects)
+    groups = np.array(earlier.groups)
+    labels = strongest(profile_memberships(distances, groups, earlier.n_profiles, before.fuzzifier))
+    overlap = np.zeros((len(before.register.present) + 1, members.n_profiles + 1))
+    np.add.at(overlap, (labels, members.labels), members.weights)
+    return overlap

@@ -1,0 +1,101 @@
+"""What makes two pages alike on this site: their paths, or being visited together."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.profiles.catalogue import Catalogue
+from visitprofiles.profiles.communities import modularity
+from visitprofiles.profiles.covisits import covisit_graph
+from visitprofiles.profiles.page_groups import PageGroups, find_hubs, learn_groups, top_groups
+from visitprofiles.sessions import PagePath, Sessions
+
+_PREFIX_SHARE = {False: 0.8, True: 0.7}
+_PATHS_SUFFICE = {False: 0.6, True: 0.5}
+"""Each bar is keyed by whether the previous model cleared it, so that choices don't flap."""
+DEBUG = {}
+
+
+@dataclass(frozen=True)
+class Hierarchy:
+    """Gives each page the path that the dissimilarity sees."""
+
+    kind: Literal["paths", "learned"] = "paths"
+    prefix: PagePath = ()
+    """Steps that most traffic shares, which say nothing about it."""
+    groups: PageGroups = field(default_factory=dict)
+    hubs: frozenset[str] = frozenset()
+    """Pages that all kinds of visitors pass through. They count only where there is no other."""
+
+    def path(self, url: str, url_path: PagePath) -> PagePath:
+        if self.kind == "learned":
+            return (*self.groups.get(url, ()), url)
+        depth = len(self.prefix)
+        return url_path[depth:] if url_path[:depth] == self.prefix else url_path
+
+    def telling(self, pages: Sequence[str]) -> Sequence[str]:
+        """Return the pages of one session that count."""
+        return [page for page in pages if page not in self.hubs] or pages
+
+
+def choose_hierarchy(
+    sessions: Sessions,
+    catalogue: Catalogue,
+    weights: Floats,
+    previous: Hierarchy | None,
+    setting: str,
+    rng: np.random.Generator,
+) -> Hierarchy:
+    """Return the paths where they tell what is visited together, and a learned tree elsewhere."""
+    if setting == "paper":
+        hosts = {url.partition("/")[0] for url in catalogue.urls}
+        return Hierarchy(prefix=tuple(hosts - {""}) if len(hosts) == 1 else ())
+    before = previous or Hierarchy()
+    by_paths = Hierarchy(prefix=_shared_prefix(catalogue, before.prefix))
+    graph = covisit_graph(sessions, weights, rng)
+    top = top_groups(graph, catalogue.urls, before.groups)
+    is_hub = find_hubs(graph, top, np.array([url in before.hubs for url in catalogue.urls]))
+    hubs = frozenset(catalogue.urls[page] for page in np.flatnonzero(is_hub))
+    bar = _PATHS_SUFFICE[previous is not None and previous.kind == "paths"]
+    DEBUG.update(paths=_path_modularity(graph, catalogue, by_paths), learned=modularity(graph, top))
+    if setting == "paths" or (
+        setting == "auto"
+        and _path_modularity(graph, catalogue, by_paths) >= bar * modularity(graph, top)
+    ):
+        return replace(by_paths, hubs=hubs)
+    groups = learn_groups(graph, np.where(is_hub, -1, top), catalogue.urls, before.groups)
+    return Hierarchy("learned", groups=groups, hubs=hubs)
+
+
+def number_keys(keys: Iterable[Hashable]) -> Ints:
+    """Number equal keys alike, in order of first appearance."""
+    numbers: dict[Hashable, int] = {}
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)
+
+
+def _shared_prefix(catalogue: Catalogue, previous: PagePath) -> PagePath:
+    prefix: PagePath = ()
+    below = list(zip(catalogue.paths, catalogue.visitors.tolist(), strict=True))
+    while below := [(path, visitors) for path, visitors in below if len(path) > len(prefix)]:
+        traffic: Counter[str] = Counter()
+        for path, visitors in below:
+            traffic[path[len(prefix)]] += visitors
+        step, visitors = traffic.most_common(1)[0]
+        longer = (*prefix, step)
+        below = [(path, count) for path, count in below if path[len(prefix)] == step]
+        bar = _PREFIX_SHARE[previous[: len(longer)] == longer]
+        if visitors < bar * traffic.total() or len(below) < 2:
+            break
+        prefix = longer
+    return prefix
+
+
+def _path_modularity(graph: csr_array, catalogue: Catalogue, hierarchy: Hierarchy) -> float:
+    """Return how well the first step or two of the paths hold co-visits together."""
+    paths = list(map(hierarchy.path, catalogue.urls, catalogue.paths))
+    return max(modularity(graph, number_keys(path[:depth] for path in paths)) for depth in (1, 2))

@@ -1,0 +1,61 @@
+"""A two-level tree of pages, learned from co-visits and kept steady from model to model."""
+
+from typing import TypeAlias
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from visitprofiles.arrays import Bools, Ints
+from visitprofiles.profiles.communities import communities, modularity
+from visitprofiles.profiles.covisits import links_within
+
+PageGroups: TypeAlias = dict[str, tuple[str, ...]]
+"""The steps above each page that has co-visits: its group, and its part of that group."""
+
+_FRESH_START_GAIN = 0.02
+_PART_RESOLUTION = 2.0
+_HUB_SHARE = {False: 0.02, True: 0.015}
+_HUB_LOYALTY = {False: 0.3, True: 0.35}
+
+
+def top_groups(graph: csr_array, urls: list[str], previous: PageGroups) -> Ints:
+    """Return each page's group: the previous ones adjusted, unless new ones are clearly better."""
+    fresh = communities(graph)
+    if not previous:
+        return fresh
+    carried = communities(graph, _carry_over(urls, previous, 1))
+    is_stale = modularity(graph, fresh) > modularity(graph, carried) + _FRESH_START_GAIN
+    return fresh if is_stale else carried
+
+
+def find_hubs(graph: csr_array, groups: Ints, were_hubs: Bools) -> Bools:
+    """Mark the busy pages that are seen with their own group little more than chance would have."""
+    degrees = graph.sum(axis=1)
+    total = degrees.sum() or 1.0
+    at_home = links_within(graph, groups).sum(axis=1) / np.maximum(degrees, 1e-9)
+    by_chance = (np.bincount(groups, degrees)[groups] - degrees) / np.maximum(total - degrees, 1e-9)
+    is_busy = degrees / total >= np.where(were_hubs, _HUB_SHARE[True], _HUB_SHARE[False])
+    loyalty = np.where(were_hubs, _HUB_LOYALTY[True], _HUB_LOYALTY[False])
+    hubs: Bools = is_busy & (at_home - by_chance < loyalty * (1 - by_chance))
+    return hubs
+
+
+def learn_groups(
+    graph: csr_array, groups: Ints, urls: list[str], previous: PageGroups
+) -> PageGroups:
+    """Divide each group into parts, and return the tree. Pages of a negative group stay out."""
+    inner = links_within(graph, groups)
+    start = _carry_over(urls, previous, 2) * (groups.max() + 2) + groups + 1
+    parts = communities(inner, start, _PART_RESOLUTION)
+    linked = np.flatnonzero(np.diff(inner.indptr))
+    steps = zip(linked.tolist(), groups[linked].tolist(), parts[linked].tolist(), strict=True)
+    return {urls[page]: (str(group), str(part)) for page, group, part in steps}
+
+
+def _carry_over(urls: list[str], previous: PageGroups, level: int) -> Ints:
+    """Return the previous labels at one level. A new page starts alone."""
+    labels = [
+        int(previous[url][level - 1]) if url in previous else -1 - page
+        for page, url in enumerate(urls)
+    ]
+    return np.array(labels, np.int64)

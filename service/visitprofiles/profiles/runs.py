@@ -1,0 +1,76 @@
+"""One algorithm's labelling of a scene."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.clustering import METHODS, Method
+from visitprofiles.profiles.partition import Partition, Rules, cluster
+from visitprofiles.profiles.scene import Scene
+from visitprofiles.profiles.validity import Chains
+from visitprofiles.settings import ProfileSettings
+
+MERGE_REACH = 0.3
+_IMITATION_SWAPS = 64
+
+
+@dataclass(frozen=True)
+class Run:
+    algorithm: str
+    scene: Scene
+    labels: Ints
+    """Each session's profile, largest first, or `n_profiles` for none."""
+    n_profiles: int
+    memberships: Floats
+    """Each object's memberships of the profiles, in no particular order."""
+    objective: float
+    iterations: int
+    partition: Partition
+    warm_started: bool
+
+    @cached_property
+    def chains(self) -> Chains:
+        scene = self.scene
+        return Chains.of(
+            scene.sessions, self.labels, scene.weights, self.n_profiles, scene.categories
+        )
+
+
+def run_algorithm(
+    algorithm: str,
+    scene: Scene,
+    previous: Partition | None,
+    settings: ProfileSettings,
+    rng: np.random.Generator,
+    imitating: Run | None = None,
+) -> Run:
+    """Label the scene. One that is `imitating` another run, on other data, may cut corners."""
+    method, space = _method(algorithm, settings), scene.space
+    if imitating:
+        method = replace(method, swaps=_IMITATION_SWAPS, max_iterations=0)
+    previous = previous or Partition()
+    reach = MERGE_REACH if settings.merge == "average" else None
+    rules = Rules(method, settings.min_share, settings.min_page_visitors, reach)
+    emphasis, counts = space.weigh(scene.emphasis), space.weigh(scene.weights)
+    start = space.objects(previous.medoids)
+    found = cluster(space.dissimilarity, emphasis, counts, rules, rng, start, previous)
+    return Run(
+        algorithm,
+        scene,
+        found.labels[space.of_session],
+        found.n_profiles,
+        found.memberships,
+        found.fit.objective,
+        found.fit.iterations,
+        Partition(space.medoids(found.fit.medoids), found.groups.tolist(), found.n_profiles),
+        warm_started=bool(previous.medoids),
+    )
+
+
+def _method(algorithm: str, settings: ProfileSettings) -> Method:
+    method = replace(METHODS[algorithm], clusters=settings.clusters)
+    if method.fuzzifier > 1:
+        method = replace(method, fuzzifier=settings.fuzzifier)
+    return replace(method, retention=settings.retention) if algorithm == "rfcmdd" else method

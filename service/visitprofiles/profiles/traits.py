@@ -1,0 +1,127 @@
+"""What a group of sessions views, and what sets it apart from the rest."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Self
+
+import numpy as np
+from scipy.sparse import csr_array, hstack
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.profiles.catalogue import Catalogue
+from visitprofiles.profiles.identity import Signature
+from visitprofiles.profiles.members import Members
+from visitprofiles.profiles.message import PageShare, PageWeight, Section
+from visitprofiles.sessions import PageSets
+
+_TELLING_ALONE = 0.6
+"""A label takes a second name unless its first sets the profile apart by this much."""
+_SECTION_HANDICAP = 0.95
+_MAX_NAME = 44
+
+
+@dataclass(frozen=True)
+class Traits:
+    """Which public pages, and then which sections, each sampled session viewed."""
+
+    names: list[str]
+    n_pages: int
+    viewed: csr_array
+    weights: Floats
+    overall: Floats
+    """The share of all sessions that have each trait."""
+    pages_in_sections: csr_array
+    """Sessions by sections: how many pages, public or not, each viewed there."""
+
+    @classmethod
+    def of(cls, members: Members, catalogue: Catalogue) -> Self:
+        sessions, weights = members.sessions, members.weights
+        sets = PageSets.of(sessions)
+        ones = np.ones(len(sets.pages), np.float32)
+        pages = csr_array((ones, sets.pages, sets.offsets), (len(sets), len(catalogue.urls)))
+        sections, table = catalogue.sections
+        in_sections = pages @ table
+        public = np.flatnonzero(catalogue.public)
+        viewed = hstack([pages[:, public], in_sections.sign()], format="csr")
+        names = [catalogue.urls[page] for page in public] + sections
+        overall = weights @ viewed / weights.sum()
+        return cls(names, len(public), viewed, weights, overall, in_sections)
+
+    def shares(self, rows: Ints) -> Floats:
+        """Return the share of these sessions that have each trait (equation 22)."""
+        return self._mean(self.viewed, rows)
+
+    def pages(self, shares: Floats, limit: int) -> list[PageWeight]:
+        return [
+            PageWeight(
+                url=self.names[page], weight=shares[page], lift=shares[page] / self.overall[page]
+            )
+            for page in top(shares[: self.n_pages], limit)
+        ]
+
+    def sections(self, rows: Ints, limit: int) -> list[Section]:
+        """Roll page weights up into sections, as Table VIII of the 2001 paper does."""
+        weights = self._mean(self.pages_in_sections, rows)
+        return [
+            Section(path=self.names[self.n_pages + section], weight=weights[section])
+            for section in top(weights, limit)
+        ]
+
+    def signature(self, shares: Floats) -> Signature:
+        excess = shares - self.overall
+        return {self._name(trait): round(float(excess[trait]), 4) for trait in top(excess, 30)}
+
+    def label(self, shares: Floats, size: float, whole: Floats, taken: Container[str]) -> str:
+        """Name a group by the traits that it has most beyond the rest, with a label not `taken`.
+
+        The group is the part `size` of a whole, whose shares are `whole`.
+        """
+        scores = (shares - whole) / max(1 - size, 1e-3)
+        scores[self.n_pages :] *= _SECTION_HANDICAP
+        chosen: list[str] = []
+        ranked = top(scores, 20) if scores.max(initial=0) > 0.01 else top(shares[: self.n_pages], 1)
+        for trait in ranked:
+            name = self._name(trait)
+            if any(_nested(name, other) for other in chosen) and _join(chosen) not in taken:
+                continue
+            chosen.append(name)
+            if (len(chosen) > 1 or scores[trait] >= _TELLING_ALONE) and _join(chosen) not in taken:
+                break
+        label = _join(chosen) or "Rarely viewed pages"
+        numbered = (f"{label} ({number})" for number in count(2))
+        return next(free for free in chain([label], numbered) if free not in taken)
+
+    def _name(self, trait: int) -> str:
+        return self.names[trait] + "*" * int(trait >= self.n_pages)
+
+    def _mean(self, table: csr_array, rows: Ints) -> Floats:
+        return np.asarray(self.weights[rows] @ table[rows] / self.weights[rows].sum())
+
+
+def page_shares(pages: Ints, weights: Floats, catalogue: Catalogue, limit: int) -> list[PageShare]:
+    """Return the public pages that come up most among `pages`, which has one for each session."""
+    distinct, positions = np.unique(pages, return_inverse=True)
+    shares = np.bincount(positions, weights) / weights.sum() * catalogue.public[distinct]
+    return [
+        PageShare(url=catalogue.urls[distinct[at]], share=shares[at]) for at in top(shares, limit)
+    ]
+
+
+def top(values: Floats, limit: int) -> list[int]:
+    """Return the positions of the highest values above zero, highest first."""
+    positive = np.flatnonzero(values > 0)
+    return list(positive[np.argsort(-values[positive].round(9), kind="stable")[:limit]].tolist())
+
+
+def _nested(first: str, second: str) -> bool:
+    pairs = ((first, second), (second, first))
+    return any(outer.endswith("*") and inner.startswith(outer[:-1]) for outer, inner in pairs)
+
+
+def _join(names: Sequence[str]) -> str:
+    half = _MAX_NAME // 2
+    short = (
+        name if len(name) <= _MAX_NAME else f"{name[:half]}…{name[1 - half :]}" for name in names
+    )
+    return " + ".join(short)

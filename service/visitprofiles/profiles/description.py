@@ -10,11 +10,13 @@ from visitprofiles.profiles.identity import Register, drift, identify
 from visitprofiles.profiles.members import Members
 from visitprofiles.profiles.message import Change, Profile, Validity
 from visitprofiles.profiles.model import Memory
+from visitprofiles.profiles.notes import notes_on
 from visitprofiles.profiles.portraits import portray
 from visitprofiles.profiles.runs import Run
 from visitprofiles.profiles.separation import measure_separation
 from visitprofiles.profiles.space import Space
 from visitprofiles.profiles.traits import Traits
+from visitprofiles.profiles.validity import verdict
 from visitprofiles.sessions import Window
 from visitprofiles.settings import ProfileSettings
 
@@ -26,12 +28,19 @@ class Description:
     register: Register
     changes: list[Change]
     drift: float | None
+    notes: list[str]
+
+
+def describe_nothing(register: Register) -> Description:
+    register, changes = identify(register, np.zeros((len(register.present) + 1, 1)), [])
+    note = "The window holds no sessions, so there are no profiles."
+    return Description([], verdict([], 0, 0, 0, None), register, changes, None, [note])
 
 
 def describe(
     window: Window,
     run: Run,
-    verdict: Validity,
+    judged: Validity,
     before: Memory,
     settings: ProfileSettings,
     rng: np.random.Generator,
@@ -42,24 +51,25 @@ def describe(
     )
     traits = Traits.of(members, scene.catalogue)
     overlap = _overlap(space, members, before)
-    signatures = [traits.signature(traits.shares(rows)) for rows in members.rows]
+    signatures = [traits.signature(rows) for rows in members.rows]
     register, changes = identify(before.register, overlap, signatures)
     moved = drift(overlap, before.register.ids, register.ids) if before.fits else None
+    notes = notes_on(window, run, settings)
     if not run.n_profiles:
-        return Description([], verdict, register, changes, moved)
+        return Description([], judged, register, changes, moved, notes)
 
     separation = measure_separation(space.dissimilarity, members, run.memberships, rng)
     least = settings.min_page_visitors
     profiles = portray(window, run, register.ids, members, traits, separation, least, rng)
     validity = Validity.model_validate(
-        dict(verdict)
+        dict(judged)
         | run.chains.figures()
         | {
             "silhouette": separation.silhouette,
             "indistinct_pairs": run.chains.indistinct_pairs(register.ids),
         }
     )
-    return Description(profiles, validity, register, changes, moved)
+    return Description(profiles, validity, register, changes, moved, notes)
 
 
 def _overlap(space: Space, members: Members, before: Memory) -> Floats:

@@ -7,16 +7,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from visitprofiles.profiles.calibration import judge
-from visitprofiles.profiles.description import Description, describe
+from visitprofiles.profiles.description import Description, describe, describe_nothing
 from visitprofiles.profiles.history import extend_history
-from visitprofiles.profiles.identity import identify
 from visitprofiles.profiles.message import AlgorithmRun, History, ModelMessage, WindowSummary
 from visitprofiles.profiles.model import Memory, ProfileModel
-from visitprofiles.profiles.notes import notes_on
 from visitprofiles.profiles.partition import Partition
 from visitprofiles.profiles.runs import Run, run_algorithm
 from visitprofiles.profiles.scene import Scene
-from visitprofiles.profiles.validity import verdict
 from visitprofiles.sessions import Window
 from visitprofiles.settings import ProfileSettings
 
@@ -41,11 +38,8 @@ def fit_profiles(
         names = dict.fromkeys([algorithm, *(_SIDE_BY_SIDE if window.live else ())])
         memory, description, runs, seconds = _fit(window, before, list(names), settings, now_ms)
     else:
-        register, changes = identify(
-            before.register, np.zeros((before.served.n_profiles + 1, 1)), []
-        )
-        memory = replace(before, served=Partition(), register=register)
-        description = Description([], verdict([], 0, 0, 0, None), register, changes, None)
+        description = describe_nothing(before.register)
+        memory = replace(before, served=Partition(), register=description.register)
         runs, seconds = [], {}
 
     message = ModelMessage(
@@ -62,7 +56,7 @@ def fit_profiles(
         validity=description.validity,
         changes=description.changes,
         runs=runs,
-        notes=notes_on(window, memory, description.profiles, settings),
+        notes=description.notes,
     )
     history = extend_history(previous.history if previous else History(), message)
     return ProfileModel(message, history, memory, seconds)

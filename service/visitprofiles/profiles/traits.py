@@ -68,9 +68,12 @@ class Traits:
             for section in top(weights, limit)
         ]
 
-    def signature(self, shares: Floats) -> Signature:
-        excess = shares - self.overall
-        return {self._name(trait): round(float(excess[trait]), 4) for trait in top(excess, 30)}
+    def signature(self, rows: Ints) -> Signature:
+        """Weigh these sessions' traits, each the less the more that other sessions have it."""
+        shares = self.shares(rows)
+        elsewhere = self.overall - shares * self.weights[rows].sum() / self.weights.sum()
+        scores = shares * (1 - elsewhere) ** 4
+        return {self._name(trait): round(float(scores[trait]), 4) for trait in top(scores, 30)}
 
     def label(self, shares: Floats, size: float, whole: Floats, taken: Container[str]) -> str:
         """Name a group by the traits that it has most beyond the rest, with a label not `taken`.

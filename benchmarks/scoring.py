@@ -1,0 +1,35 @@
+"""Measures of profile quality, shared by the quality benchmark and the tests."""
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import adjusted_rand_score
+
+from visitprofiles.profiles.assignment import strongest
+from visitprofiles.sessions import PageTree, SessionDissimilarity, distinct_sessions
+from visitprofiles.simulation import NOISE
+
+
+def labels_of(model, sessions):
+    """Return each session's profile, or -1."""
+    labels = strongest(model.session_memberships(sessions))
+    return np.where(labels < len(model.message.profiles), labels, -1)
+
+
+def planted_profiles(traffic, sessions):
+    found = pl.DataFrame({"visitor": sessions.visitors, "start_ms": sessions.starts_ms})
+    truth = found.join(traffic.truth, on=found.columns, how="left", maintain_order="left")
+    return truth["profile"].fill_null(NOISE).to_numpy()
+
+
+def adjusted_rand(truth, labels):
+    """Over the planted sessions. Those left unassigned count as one more group."""
+    return adjusted_rand_score(truth[truth != NOISE], labels[truth != NOISE])
+
+
+def within_distance(sessions, labels, rng):
+    """Return the size-weighted mean distance within profiles, under the paper's own measure."""
+    distinct = distinct_sessions(sessions)
+    measure = SessionDissimilarity(distinct.sets, PageTree.from_urls(sessions.urls))
+    groups = [distinct.of_session[labels == label] for label in np.unique(labels[labels >= 0])]
+    means = [measure.between(rng.permutation(rows)[:1000], rows).mean() for rows in groups]
+    return float(np.average(means, weights=[len(rows) for rows in groups]))

@@ -1,0 +1,79 @@
+"""What all methods share: the pages that may be shown, and how a list is scored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.recommend.patterns import matches_rules
+from visitprofiles.recommend.replay import Replay
+from visitprofiles.sessions import Window
+from visitprofiles.settings import Settings
+
+LIST_LENGTH = 10
+
+Method: TypeAlias = Callable[[Sequence[str]], list[str]]
+"""Gives the best pages for a session so far."""
+Scorer: TypeAlias = Callable[[Sequence[str]], tuple[Ints, Floats]]
+"""Gives pages and positive scores. The scores of a page that repeats are added."""
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """The pages of a training window. The rules are those that the service follows."""
+
+    urls: list[str]
+    showable: Bools
+    popularity: Ints
+
+    @classmethod
+    def of(cls, window: Window, settings: Settings) -> Self:
+        urls, visitors = window.sessions.urls, window.sessions.page_visitors
+        showable = matches_rules(urls, settings) & (visitors >= settings.min_page_visitors)
+        showable &= ~urls.is_in(list(window.gone)).to_numpy()
+        return cls(urls.to_list(), showable, visitors)
+
+    @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {url: page for page, url in enumerate(self.urls)}
+
+    def known(self, session: Sequence[str]) -> list[int]:
+        return [self.numbers[url] for url in session if url in self.numbers]
+
+    def method(self, scorer: Scorer) -> Method:
+        """Rank by `scorer`. Popularity breaks ties and fills the list."""
+        popular = np.argsort(-self.popularity, kind="stable")
+        popular = popular[self.showable[popular]]
+
+        def rank(session: Sequence[str]) -> list[str]:
+            seen = set(self.known(session))
+            pages, scores = scorer(session)
+            pages, places = np.unique(pages, return_inverse=True)
+            best = pages[np.lexsort((-self.popularity[pages], -np.bincount(places, scores)))]
+            enough = LIST_LENGTH + len(seen)
+            ranked = best[self.showable[best]][:enough].tolist() + popular[:enough].tolist()
+            return [self.urls[page] for page in dict.fromkeys(ranked) if page not in seen][
+                :LIST_LENGTH
+            ]
+
+        return rank
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ranks: Floats
+    """Where each step's next page stood in the list: 1 is first, and infinity is nowhere."""
+    shown: frozenset[str]
+
+    @classmethod
+    def of(cls, method: Method, replay: Replay) -> Self:
+        ranks, shown = np.full(len(replay), np.inf), set()
+        for step, (session, target) in enumerate(replay):
+            pages = method(session)
+            shown.update(pages)
+            if target in pages:
+                ranks[step] = pages.index(target) + 1
+        return cls(ranks, frozenset(shown))

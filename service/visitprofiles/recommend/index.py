@@ -1,0 +1,77 @@
+"""Finds pages by URL, and narrows them to a prefix or a host."""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Mapping
+from functools import lru_cache, partial
+
+import numpy as np
+import polars as pl
+
+from visitprofiles.arrays import Bools, Ints
+from visitprofiles.recommend.pages import NO_PAGE, Pages, page_hashes
+from visitprofiles.recommend.patterns import paths_of
+from visitprofiles.recommend.sections import folders_of
+
+_MAX_HOSTS = 16
+_MAX_FILTERS = 32
+
+
+class PageIndex:
+    """`sections` holds the number of showable pages under each folder, in the order of its rows."""
+
+    def __init__(self, pages: Pages, showable: Bools, sections: Mapping[str, int]) -> None:
+        self.urls: list[str | None] = pages.urls.to_list()
+        self.public = {url: number for number, url in enumerate(self.urls) if url is not None}
+        self._hashes = np.array(pages.hashes, np.int64).data
+        self._showable = showable
+        self._sections = {name: (row, size) for row, (name, size) in enumerate(sections.items())}
+        hosts = Counter(url.partition("/")[0] for url in self.public)
+        self._hosts = [host for host, _ in hosts.most_common(_MAX_HOSTS)]
+        self.narrowed = lru_cache(_MAX_FILTERS)(
+            partial(_narrowed, pages, paths_of(pages.urls), showable)
+        )
+        """Given a prefix and a host: marks the pages to show, and lists them by popularity."""
+
+    def number(self, url: str) -> int:
+        """Return the number of a page, public or rare, or `NO_PAGE`."""
+        if (number := self.public.get(url)) is not None:
+            return number
+        wanted = int(page_hashes([url])[0])
+        place = bisect_left(self._hashes, wanted)
+        return place if place < len(self._hashes) and self._hashes[place] == wanted else NO_PAGE
+
+    def section(self, url: str) -> int:
+        """Return the row of the innermost folder with another page to show, or `NO_PAGE`."""
+        itself = url in self.public and bool(self._showable[self.public[url]])
+        for folder in folders_of(url):
+            row, size = self._sections.get(folder, (NO_PAGE, 0))
+            if size > (itself and url.startswith(folder)):
+                return row
+        return NO_PAGE
+
+    def as_logged(self, url: str, host: str = "") -> str:
+        """Add or drop a page's host, since a caller need not know whether the log names it."""
+        if url in self.public or not self._hosts:
+            return url
+        own, slash, path = url.partition("/")
+        if self._hosts == [""]:
+            return slash + path
+        if own:
+            return url
+        spellings = [other + url for other in ([host] if host else self._hosts)]
+        return next((spelling for spelling in spellings if spelling in self.public), spellings[0])
+
+
+def _narrowed(
+    pages: Pages, paths: pl.Series, showable: Bools, prefix: str, host: str
+) -> tuple[Bools, Ints]:
+    allowed = showable.copy()
+    if prefix:
+        allowed &= paths.str.starts_with(prefix).fill_null(False).to_numpy()
+    if host:
+        # A log that names no host is of one site.
+        on_host = pages.urls.str.starts_with(f"{host}/") | pages.urls.str.starts_with("/")
+        allowed &= on_host.fill_null(False).to_numpy()
+    numbers = np.flatnonzero(allowed)
+    return allowed, numbers[np.argsort(-pages.sessions[numbers], kind="stable")]

@@ -1,0 +1,107 @@
+"""Decaying counts of closed sessions, carried from model to model.
+
+Sessions join the memory in hourly batches, once they can no longer grow or turn out to be a
+robot's. The rest are counted anew for each model, so its cost does not grow with the window.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.recommend.counts import Counts
+from visitprofiles.recommend.pages import NO_PAGE, Pages
+from visitprofiles.recommend.steps import Steps
+from visitprofiles.sessions import Sessions, Window
+from visitprofiles.settings import Settings
+
+NEVER_MS = -(2**62)
+_BATCH_MS = 3_600_000
+_LATE_LINES_MS = 15 * 60_000
+_CHUNK_VIEWS = 250_000
+_MAX_VIEWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts, and the pages that they are of."""
+
+    pages: Pages
+    counts: Counts
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(Pages.blank(np.zeros(0, np.int64)), Counts.empty())
+
+    def with_pages_of(self, sessions: Sessions) -> tuple[Self, Ints]:
+        """Make room for `sessions`, and return the number of each of their `urls`."""
+        pages, numbers = self.pages.with_those_of(sessions)
+        return type(self)(pages, self.counts.renumbered(pages.numbers(self.pages.hashes))), numbers
+
+    def plus(
+        self,
+        sessions: Sessions,
+        chosen: Ints,
+        weights: Floats,
+        numbers: Ints,
+        max_views: int = _MAX_VIEWS,
+    ) -> Self:
+        """Count the chosen sessions, or as many of the last of them as hold `max_views`."""
+        views_after = np.cumsum(sessions.lengths[chosen][::-1])[::-1]
+        chunks = np.where(views_after <= max_views, views_after // _CHUNK_VIEWS, -1)
+        tally = self
+        for chunk in range(chunks.max(initial=-1), -1, -1):
+            part = chosen[chunks == chunk]
+            tally = tally._plus(sessions.take(part), weights[part], numbers)
+        return tally
+
+    def decayed(self, factor: float) -> Self:
+        pages = replace(self.pages, sessions=self.pages.sessions * np.float32(factor))
+        return type(self)(
+            pages, replace(self.counts, values=self.counts.values * np.float32(factor))
+        )
+
+    def _plus(self, sessions: Sessions, weights: Floats, numbers: Ints) -> Self:
+        steps = Steps.of(sessions)
+        viewed, owners = numbers[sessions.pages[steps.is_new]], sessions.owners[steps.is_new]
+        added = np.bincount(viewed, weights[owners], NO_PAGE + 1)[: len(self.pages)]
+        pages = self.pages.witnessed(viewed, sessions.visitors[owners])
+        pages = replace(pages, sessions=pages.sessions + added.astype(np.float32))
+        counts = self.counts + Counts.of(sessions, steps, weights, numbers)
+        return type(self)(pages, counts.pruned())
+
+
+@dataclass(frozen=True)
+class Memory:
+    tally: Tally
+    until_ms: int = NEVER_MS
+    """It holds the sessions that had ended by then."""
+    in_window: int = 0
+    """How many of those the latest window held."""
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(Tally.empty())
+
+    def fits(self, window: Window) -> bool:
+        """Whether `window` carries on from here. It does not when the past is being replayed."""
+        if window.end_ms is None:
+            return True
+        before = np.count_nonzero(window.sessions.ends_ms <= self.until_ms)
+        return bool(window.end_ms >= self.until_ms and before <= 1.25 * self.in_window + 20)
+
+    def advanced(self, window: Window, weights: Floats, numbers: Ints, settings: Settings) -> Self:
+        """Take in the sessions that have closed. `numbers` are those of the window's pages."""
+        sessions, tally, until_ms = window.sessions, self.tally, self.until_ms
+        if settings.half_life_windows and window.start_ms is not None and window.end_ms is not None:
+            closed_ms = window.end_ms - settings.timeout_ms - _LATE_LINES_MS
+            if closed_ms >= until_ms + _BATCH_MS:
+                span_ms = max(window.end_ms - window.start_ms, settings.window_ms)
+                half_lives = (closed_ms - until_ms) / (span_ms * settings.half_life_windows)
+                closed = (sessions.ends_ms > until_ms) & (sessions.ends_ms <= closed_ms)
+                tally = tally.decayed(0.5**half_lives)
+                tally = tally.plus(sessions, np.flatnonzero(closed), weights, numbers)
+                until_ms = closed_ms
+        in_window = int(np.count_nonzero(sessions.ends_ms <= until_ms))
+        return type(self)(tally, until_ms, in_window)

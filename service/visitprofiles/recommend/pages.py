@@ -1,0 +1,110 @@
+"""The pages that the counts are of. A rare page is known by a hash, and its URL is not kept."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from hashlib import blake2b
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.sessions import Sessions
+
+PAGE_BITS = 17
+NO_PAGE = 2**PAGE_BITS - 1
+"""The number of every page that is not listed."""
+MAX_PAGES = 100_000
+FORGOTTEN = 0.05
+"""A count that has decayed to less is dropped."""
+
+
+def page_hashes(urls: Iterable[str]) -> Ints:
+    """Return hashes that are the same in every process and release."""
+    return np.frombuffer(
+        b"".join([blake2b(u.encode(), digest_size=8).digest() for u in urls]), "<i8"
+    )
+
+
+@dataclass(frozen=True)
+class Pages:
+    """A page's number is its position in each field."""
+
+    hashes: Ints
+    """Sorted, so renumbering keeps pages in order."""
+    urls: pl.Series
+    """Null until enough visitors have viewed the page, and once it is gone."""
+    visitors: Ints
+    """How many distinct visitors have viewed it, at least."""
+    witnesses: Ints
+    """One of 64 bits is set by each visitor. That bounds their number and identifies nobody."""
+    sessions: Floats
+    """The decayed count of remembered sessions that viewed it."""
+
+    @classmethod
+    def blank(cls, hashes: Ints) -> Self:
+        size = len(hashes)
+        urls = pl.Series("url", [], pl.String).extend_constant(None, size)
+        return cls(hashes, urls, *(np.zeros(size, kind) for kind in ("i4", "u8", "f4")))
+
+    def __len__(self) -> int:
+        return len(self.hashes)
+
+    def numbers(self, hashes: Ints) -> Ints:
+        """Return the number of the page with each hash, or `NO_PAGE`."""
+        places = np.searchsorted(self.hashes, hashes)
+        found = (places < len(self)) & (np.append(self.hashes, 0)[places] == hashes)
+        return np.where(found, places, NO_PAGE).astype(np.int32)
+
+    def with_those_of(self, sessions: Sessions) -> tuple[Self, Ints]:
+        """Add the pages of `sessions`, drop the least viewed, and number `sessions.urls`."""
+        viewed = _largest(sessions.page_visitors, MAX_PAGES)
+        hashes = page_hashes(sessions.urls.gather(viewed).to_list())
+        both = np.concatenate([hashes, self.hashes[self.sessions >= FORGOTTEN]])
+        counts = np.append(
+            sessions.page_visitors[viewed], self.sessions[self.sessions >= FORGOTTEN]
+        )
+        distinct, places = np.unique(both, return_inverse=True)
+        pages = self._only(distinct[_largest(np.bincount(places, counts), MAX_PAGES)])
+        numbers = np.full(len(sessions.urls), NO_PAGE, np.int32)
+        numbers[viewed] = pages.numbers(hashes)
+        listed = numbers != NO_PAGE
+        np.maximum.at(pages.visitors, numbers[listed], sessions.page_visitors[listed].astype("i4"))
+        pages.urls.scatter(numbers[listed], sessions.urls.filter(pl.Series(listed)))
+        return pages, numbers
+
+    def witnessed(self, pages: Ints, visitors: Ints) -> Self:
+        """Note that `visitors[i]` viewed `pages[i]`."""
+        witnesses = self.witnesses.copy()
+        listed = pages != NO_PAGE
+        bits = np.uint64(1) << (visitors[listed].astype(np.uint64) % np.uint64(64))
+        np.bitwise_or.at(witnesses, pages[listed], bits)
+        at_least = np.maximum(self.visitors, np.bitwise_count(witnesses))
+        return replace(self, witnesses=witnesses, visitors=at_least)
+
+    def without_private_urls(self, min_visitors: int, gone: frozenset[str]) -> Self:
+        """Forget the URLs of rare and of gone pages. One that returns has to earn its place."""
+        here: Bools = np.array([url not in gone for url in self.urls.to_list()], bool)
+        visitors = self.visitors * here
+        urls = self.urls.clone().scatter(np.flatnonzero(visitors < min_visitors), None)
+        return replace(self, urls=urls, visitors=visitors, witnesses=self.witnesses * here)
+
+    def arrays(self) -> dict[str, Any]:
+        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "urls"}
+
+    def _only(self, hashes: Ints) -> Self:
+        """Return the pages with these hashes, blank where they are new."""
+        pages, numbers = self.blank(hashes), self.numbers(hashes)
+        known = np.flatnonzero(numbers != NO_PAGE)
+        for name, values in pages.arrays().items():
+            if name != "hashes":
+                values[known] = getattr(self, name)[numbers[known]]
+        pages.urls.scatter(known, self.urls.gather(numbers[known]))
+        return pages
+
+
+def _largest(values: Ints | Floats, count: int) -> Ints:
+    """Return the positions, in order, of the `count` largest values."""
+    if len(values) <= count:
+        return np.arange(len(values))
+    return np.sort(np.argsort(-values, kind="stable")[:count])

@@ -1,0 +1,47 @@
+"""Which pages may be recommended, by their URLs alone."""
+
+import polars as pl
+
+from visitprofiles.arrays import Bools
+from visitprofiles.settings import RecommendSettings
+
+_SUFFIX = r"(\.(html?|php|aspx?|jsp))?"
+_LANGUAGE = (
+    r"(/(ar|cs|da|de|el|en|es|fi|fr|he|hu|it|ja|ko|nl|no|pl|pt|ro|ru|sv|th|tr|uk|vi|zh)"
+    r"([-_][a-z]{2})?)?"
+)
+_TASKS = (
+    "search|search[-_]?results?|catalogsearch|(shopping|view)?[-_]?cart|basket|checkouts?"
+    "|order[-_]?(received|confirmation)|(my[-_]?)?accounts?|log[-_]?(in|out)|sign[-_]?(in|out|up)"
+    "|register|(forgot|reset|lost)[-_]?password|password[-_]?reset|wishlist"
+)
+_UTILITY_PAGES = {
+    "home": rf"^{_LANGUAGE}(/((index|default|home){_SUFFIX}/?)?)?$",
+    "pagination": r"/page[-/]?\d+/?(\?|$)|[?&](page|paged|pg|offset|start)=\d+(&|$)",
+    # Deeper down, these words are subjects: /docs/guides/search is an article.
+    "task": rf"^(/[^/?]+)?/({_TASKS}){_SUFFIX}/?(\?|$)|^{_LANGUAGE}(/(shop|store|customer))?/({_TASKS})/",
+    "task in the query": rf"[?&](q|s|query|search)=|[?&](route|main_page|controller)=({_TASKS})",
+}
+
+
+def paths_of(urls: pl.Series) -> pl.Series:
+    """Return each page without its host."""
+    return urls.str.replace(r"^[^/]+", "")
+
+
+def matches_rules(urls: pl.Series, settings: RecommendSettings) -> Bools:
+    """Mark the pages that the patterns allow. A null is not allowed."""
+    paths = paths_of(urls)
+    allowed = urls.is_not_null()
+    if not settings.recommend_utility_pages:
+        allowed &= ~paths.str.contains("(?i)" + "|".join(_UTILITY_PAGES.values()))
+    if settings.recommend_only:
+        allowed &= _matches_any(urls, paths, settings.recommend_only)
+    if settings.recommend_never:
+        allowed &= ~_matches_any(urls, paths, settings.recommend_never)
+    return allowed.to_numpy()
+
+
+def _matches_any(urls: pl.Series, paths: pl.Series, patterns: tuple[str, ...]) -> pl.Series:
+    either = "|".join(f"(?:{pattern})" for pattern in patterns)
+    return urls.str.contains(either) | paths.str.contains(either)

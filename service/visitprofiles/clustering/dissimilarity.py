@@ -66,11 +66,16 @@ class Measured:
         return cls(np.fromiter(objects, object), partial(_each_pair, function))
 
     def __len__(self) -> int:
-        return len(self.objects)
+        return int(self.objects.shape[0])  # A sparse matrix has no len.
 
     def between(self, columns: Ints, rows: Ints | None = None) -> Floats:
-        chosen = self.objects if rows is None else self.objects[rows]
-        block = np.ascontiguousarray(self.measure(chosen, self.objects[columns]), np.float32)
+        return (self if rows is None else self.take(rows)).to(self.objects[columns])
+
+    def to(self, others: Any) -> Floats:
+        """Return the dissimilarity of each object to each of `others`, which may be new."""
+        if not others.shape[0]:
+            return np.empty((len(self), 0), np.float32)
+        block = np.ascontiguousarray(self.measure(self.objects, others), np.float32)
         if block.size and not 0 <= block.min() <= block.max() < np.inf:
             raise ValueError("The metric gave a dissimilarity that is negative or not finite.")
         return block

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
+from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.clustering.dissimilarity import Dissimilarity
 from visitprofiles.clustering.loop import alternate, checked_weights, score
 from visitprofiles.clustering.medoids import Medoids
@@ -28,6 +28,8 @@ class Fit:
     """Equation 1, 9 or 10, for each unit of kept weight."""
     kept: Floats
     """Each object's weight after trimming."""
+    outliers: Bools
+    """The objects that were trimmed, even in part, unless they are at zero from a medoid."""
     iterations: int
     scales: Floats | None
     """Each cluster's scale, under the membership models that have one."""
@@ -56,7 +58,9 @@ def fit_medoids(
     medoids = rows[found.indices]
     distances = found.distances if sample is dissimilarity else dissimilarity.between(medoids)
     objective, kept = score(distances, weights, method, scales)
-    return Fit(medoids, distances, objective, kept, iterations, scales)
+    outliers = kept < weights * (1 - 1e-9)
+    outliers[outliers] = distances[outliers].all(axis=1)
+    return Fit(medoids, distances, objective, kept, outliers, iterations, scales)
 
 
 def _checked_start(start: Ints | None, size: int) -> Ints:

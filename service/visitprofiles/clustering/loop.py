@@ -65,5 +65,5 @@ def checked_weights(weights: Floats | None, size: int) -> Floats:
     if checked.shape != (size,):
         raise ValueError(f"{size} objects need as many weights, not the shape {checked.shape}.")
     if not (checked.min() >= 0 and 0 < checked.sum() < np.inf):
-        raise ValueError("Weights must be finite and not negative, and not all zero.")
+        raise ValueError("Each weight must be finite and not negative, and not all may be zero.")
     return checked

@@ -17,12 +17,7 @@ def between_vectors(rows: Floats, columns: Floats, metric: str) -> Floats:
 
     distances: Floats
     if metric == "jaccard":
-        if (rows < 0).any() or (columns < 0).any():
-            raise ValueError("Negative values in data: the Jaccard index needs counts or shares.")
-        # Summed maxima less summed minima is the L1 distance; their total is that of both vectors.
-        apart = cdist(rows, columns, "cityblock")
-        maxima = (rows.sum(axis=1)[:, None] + columns.sum(axis=1) + apart) / 2
-        distances = np.divide(apart, maxima, out=apart, where=maxima > 0)
+        distances = jaccard_from_l1(cdist(rows, columns, "cityblock"), rows, columns)
     elif metric == "cosine":
         distances = cdist(rows, columns, "cosine")
         empty_rows, empty_columns = ~rows.any(axis=1), ~columns.any(axis=1)
@@ -32,4 +27,13 @@ def between_vectors(rows: Floats, columns: Floats, metric: str) -> Floats:
         raise ValueError(f"{metric} would be scaled anew for each block: scale the vectors first.")
     else:
         distances = cdist(rows, columns, _ALIASES.get(metric, metric))
+    return distances
+
+
+def jaccard_from_l1(apart: Floats, rows: Floats, columns: Floats) -> Floats:
+    """The summed maxima less the summed minima is the L1 distance. Together they are everything."""
+    if min(rows.shape[0], columns.shape[0]) and min(rows.min(), columns.min()) < 0:
+        raise ValueError("Negative values in data: the Jaccard index needs counts or shares.")
+    maxima = (np.ravel(rows.sum(axis=1))[:, None] + np.ravel(columns.sum(axis=1)) + apart) / 2
+    distances: Floats = np.divide(apart, maxima, out=apart, where=maxima > 0)
     return distances

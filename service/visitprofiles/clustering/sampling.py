@@ -6,7 +6,7 @@ from visitprofiles.arrays import Floats, Ints
 
 
 def draw(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Return `count` positions drawn by their `odds`, with repeats; or none if all odds are zero."""
+    """Return `count` positions drawn by `odds`, with repeats. Odds of all zero give none."""
     reached = np.cumsum(odds, dtype=np.float64)
     if reached[-1] == 0:
         return np.empty(0, np.int64)

@@ -1,0 +1,109 @@
+"""What all the estimators share."""
+
+from dataclasses import fields, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from visitprofiles.arrays import Floats, Ints
+from visitprofiles.clustering.dissimilarity import Dissimilarity, Measured
+from visitprofiles.clustering.estimators.inputs import Objects, gather, read
+from visitprofiles.clustering.loop import checked_weights, score
+from visitprofiles.clustering.memberships import memberships_under
+from visitprofiles.clustering.method import Method
+
+_RENAMED = {"clusters": "n_clusters", "candidates": "n_candidates", "max_iterations": "max_iter"}
+
+
+class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """A subclass stores its parameters and implements `_fit` and `_distances`."""
+
+    _template: ClassVar[Method]
+    scales_: Floats | None
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster X: vectors, a square matrix, objects for a callable, or a `Dissimilarity`."""
+        method, whole = self._method(), read(self, X, reset=True)
+        weights = checked_weights(sample_weight, len(whole))
+        if len(whole) < method.clusters:
+            raise ValueError(f"n_samples={len(whole)} should be >= n_clusters={method.clusters}.")
+        objects = gather(whole, weights, collapse=not self.published)
+        if np.count_nonzero(objects.weights) < method.clusters:
+            objects = gather(whole, weights, collapse=False)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
+        self._distances_of_fit = self._fit(whole, objects, method, rng)[objects.of_row]
+        self._n_features_out = self._distances_of_fit.shape[1]
+        self.memberships_ = self._memberships(self._distances_of_fit)
+        self.labels_ = self.memberships_.argmax(axis=1)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
+        return self.fit(X, sample_weight=sample_weight)._distances_of_fit.astype(np.float64)
+
+    def transform(self, X: Any) -> Floats:
+        """Return the dissimilarity of each of X to each cluster."""
+        return self._measure(X).astype(np.float64)
+
+    def predict_memberships(self, X: Any) -> Floats:
+        """Return the membership of each of X in each cluster."""
+        return self._memberships(self._measure(X))
+
+    def predict(self, X: Any) -> Ints:
+        """Return the cluster in which each of X has its highest membership."""
+        labels: Ints = self.predict_memberships(X).argmax(axis=1)
+        return labels
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the objective on X."""
+        distances = self._measure(X)
+        weights = checked_weights(sample_weight, len(distances))
+        return -score(distances, weights, self.method_, self.scales_)[0]
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.metric == "precomputed"
+        tags.input_tags.sparse = isinstance(self.metric, str) and self.metric != "precomputed"
+        tags.input_tags.positive_only = self.metric in ("precomputed", "jaccard")
+        return tags
+
+    def _store(self, parameters: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+
+    def _method(self) -> Method:
+        parameters = self.get_params(deep=False)
+        names = {part.name: _RENAMED.get(part.name, part.name) for part in fields(Method)}
+        parts = {part: parameters[name] for part, name in names.items() if name in parameters}
+        if parts.get("retention") == "auto":
+            del parts["retention"]
+        method = replace(self._template, **parts)
+        method = method.as_published() if self.published else method
+        return replace(method, initialisation=self.init) if isinstance(self.init, str) else method
+
+    def _given_start(self, objects: Objects) -> Ints | None:
+        if self.init is None or isinstance(self.init, str):
+            return None
+        return objects.of_row[np.asarray(self.init)]
+
+    def _remember(self, whole: Dissimilarity, rows: Ints) -> None:
+        """Keep the rows of the fit that `_to_remembered` will measure against."""
+        self._rows = rows
+        self._objects = whole.objects[rows] if isinstance(whole, Measured) else None
+
+    def _to_remembered(self, new: Dissimilarity) -> Floats:
+        return new.to(self._objects) if isinstance(new, Measured) else new.between(self._rows)
+
+    def _measure(self, X: Any) -> Floats:
+        check_is_fitted(self, "labels_")
+        return self._distances(read(self, X, reset=False))
+
+    def _memberships(self, distances: Floats) -> Floats:
+        model, fuzzifier = self.method_.membership, self.method_.fuzzifier
+        return memberships_under(model, distances.astype(np.float64), fuzzifier, self.scales_)

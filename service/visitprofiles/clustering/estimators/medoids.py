@@ -1,0 +1,142 @@
+"""FCMdd, HCMdd, LFCMdd and RFCMdd."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from visitprofiles.arrays import Floats
+from visitprofiles.clustering.dissimilarity import Dissimilarity, Measured
+from visitprofiles.clustering.estimators.base import Relational
+from visitprofiles.clustering.estimators.inputs import Metric, Objects
+from visitprofiles.clustering.fitting import fit_medoids
+from visitprofiles.clustering.method import METHODS, Criterion, Membership, Method
+from visitprofiles.clustering.retention import estimate_retention
+
+
+class _Medoids(Relational):
+    def _fit(
+        self, whole: Dissimilarity, objects: Objects, method: Method, rng: np.random.Generator
+    ) -> Floats:
+        start = self._given_start(objects)
+        if self.warm_start and hasattr(self, "labels_"):
+            # Each medoid goes on from the new object nearest to it, or else from its row.
+            rows = self._rows[self._rows < len(whole)]
+            if isinstance(whole, Measured):
+                rows = self._distances(whole).argmin(axis=0)
+            start = objects.of_row[rows]
+        dissimilarity, weights = objects.dissimilarity, objects.weights
+        if method.criterion == "median":
+            method = replace(method, retention=0.5)
+        elif getattr(self, "retention", None) == "auto":
+            retention = estimate_retention(dissimilarity, weights, method, rng=rng)
+            method = replace(method, retention=retention)
+        fit = fit_medoids(dissimilarity, weights, method, rng=rng, start=start)
+        self._remember(whole, objects.rows[fit.medoids])
+        self.method_, self.scales_, self.objective_ = method, fit.scales, fit.objective
+        self.medoid_indices_, self.cluster_centers_ = self._rows, self._objects
+        self.outliers_, self.n_iter_ = fit.outliers[objects.of_row], fit.iterations
+        return fit.distances
+
+    def _distances(self, new: Dissimilarity) -> Floats:
+        return self._to_remembered(new)
+
+
+class FCMdd(_Medoids):
+    """Fuzzy c-medoids. Any object may become any cluster's medoid, so time is quadratic.
+
+    `metric` is a name that scipy's `cdist` knows, "precomputed", or a function of two objects.
+    `init` is "greedy", "random" (I), "central" (II), "farthest" (III), or rows of X.
+    `published` leaves out all that the paper does not have. `Method` describes the rest.
+
+    A fit sets `labels_`, `memberships_`, `medoid_indices_`, `cluster_centers_`, `objective_`,
+    `outliers_`, `scales_`, `n_iter_` and `method_`.
+    """
+
+    _template = METHODS["fcmdd"]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        fuzzifier: float = 1.5,
+        membership: Membership = "fuzzy",
+        scale: float | None = None,
+        metric: Metric = "euclidean",
+        init: Any = None,
+        published: bool = False,
+        max_iter: int = 100,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+
+class HCMdd(_Medoids):
+    """Hard c-medoids: `FCMdd` with crisp memberships."""
+
+    _template = METHODS["hcmdd"]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        metric: Metric = "euclidean",
+        init: Any = None,
+        published: bool = False,
+        max_iter: int = 100,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+
+class LFCMdd(_Medoids):
+    """`FCMdd` in linear time: only a cluster's `n_candidates` strongest members may lead it."""
+
+    _template = METHODS["lfcmdd"]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        n_candidates: int = 20,
+        fuzzifier: float = 1.5,
+        membership: Membership = "fuzzy",
+        scale: float | None = None,
+        metric: Metric = "euclidean",
+        init: Any = None,
+        published: bool = False,
+        max_iter: int = 100,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+
+class RFCMdd(_Medoids):
+    """`LFCMdd` on the best-fitting share `retention` of the data. The rest is `outliers_`.
+
+    "auto" estimates that share, into `method_.retention`. The "median" criterion keeps half.
+    """
+
+    _template = METHODS["rfcmdd"]
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        retention: float | Literal["auto"] = 0.9,
+        criterion: Criterion = "sum",
+        n_candidates: int = 20,
+        fuzzifier: float = 1.5,
+        membership: Membership = "fuzzy",
+        scale: float | None = None,
+        metric: Metric = "euclidean",
+        init: Any = None,
+        published: bool = False,
+        max_iter: int = 100,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())

@@ -1,0 +1,41 @@
+"""The dashboard's scripts and styles, as they lie in the package."""
+
+import re
+from graphlib import TopologicalSorter
+from importlib.resources import files
+
+_FOLDER = files(__package__)
+_IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
+
+
+def read(name: str) -> str:
+    return _FOLDER.joinpath(name).read_text(encoding="utf-8")
+
+
+def chart_library() -> str:
+    """Return plotly.js, which the plotly package ships."""
+    return files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+
+
+def stylesheet() -> str:
+    names = ("theme", "layout", "controls", "figures", "profiles")
+    return "\n".join(read(f"styles/{name}.css") for name in names)
+
+
+def modules(entry: str) -> dict[str, str]:
+    """Return `entry` and all that it imports, each module after those that it needs."""
+    sources: dict[str, str] = {}
+    waiting = [entry]
+    while waiting:
+        name = waiting.pop()
+        if name not in sources:
+            sources[name] = read(f"scripts/{name}")
+            waiting += _IMPORT.findall(sources[name])
+    needs = {name: _IMPORT.findall(source) for name, source in sources.items()}
+    return {name: sources[name] for name in TopologicalSorter(needs).static_order()}
+
+
+def joined_modules(entry: str) -> str:
+    """Return the modules as one script. They then share a scope, so top-level names must differ."""
+    return _EXPORT.sub("", _IMPORT.sub("", "\n".join(modules(entry).values())))

@@ -1,0 +1,62 @@
+"""Puts the page together, under a Content-Security-Policy that allows only its own parts."""
+
+import base64
+import hashlib
+import re
+from string import Template
+
+from visitprofiles.profiles.message import ModelMessage
+from visitprofiles.web.dashboard import files
+
+_SCRIPT = "text/javascript; charset=utf-8"
+
+
+def assets() -> dict[str, tuple[str, bytes]]:
+    """Return the live page's files by URL path, each with its content type."""
+    library = files.chart_library()
+    page = _page(
+        library,
+        mode="live",
+        allowed="script-src 'self'; connect-src 'self'; style-src 'self'",
+        head='<link rel="stylesheet" href="static/dashboard.css">',
+        scripts='<script id="chart-library" src="static/plotly.js" async></script>\n'
+        '<script type="module" src="static/live.js"></script>',
+    )
+    texts = {
+        "/": ("text/html; charset=utf-8", page),
+        "/static/dashboard.css": ("text/css; charset=utf-8", files.stylesheet()),
+        "/static/plotly.js": (_SCRIPT, library),
+        **{f"/static/{name}": (_SCRIPT, text) for name, text in files.modules("live.js").items()},
+    }
+    return {path: (kind, text.encode()) for path, (kind, text) in texts.items()}
+
+
+def render_report(message: ModelMessage) -> str:
+    """Return one model as a page that needs no other file and makes no request."""
+    style, library = files.stylesheet(), files.chart_library()
+    script = files.joined_modules("report.js")
+    model = message.model_dump_json().replace("<", "\\u003c")  # A URL can't end the element.
+    return _page(
+        library,
+        mode="report",
+        allowed=f"script-src {_digest(library)} {_digest(script)}; style-src {_digest(style)}",
+        head=f"<style>{style}</style>",
+        scripts=f'<script id="model" type="application/json">{model}</script>\n'
+        f"<script>{library}</script>\n"
+        f'<script type="module">{script}</script>',
+    )
+
+
+def _page(library: str, *, mode: str, allowed: str, head: str, scripts: str) -> str:
+    """`allowed` ends with the style sources. plotly adds an empty style element, and fills it."""
+    closed = "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:"
+    # plotly also adds a style sheet for maps, which the policy refuses, unless its id is taken.
+    map_styles = re.findall(r'getElementById\("([0-9a-f]{64})"\)', library)
+    head += "".join(f'<template id="{taken}"></template>' for taken in map_styles)
+    return Template(files.read("page.html")).substitute(
+        mode=mode, policy=f"{closed}; {allowed} {_digest('')}", head=head, scripts=scripts
+    )
+
+
+def _digest(source: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"

@@ -1,0 +1,25 @@
+// A card for each profile. They are radio buttons, so arrow keys move between them.
+
+import { el } from "./dom.js";
+import { sparkline, tinted, wrapped } from "./figures.js";
+import { counted, percent } from "./format.js";
+
+export const cards = (profiles, chosen) => profiles.map((profile) => card(profile, chosen));
+
+function card(profile, chosen) {
+  const { id, label, share, sessions, activity } = profile;
+  return el(
+    "label.card",
+    { "data-key": id, style: tinted(id) },
+    el("input", { type: "radio", name: "profile", value: id, checked: id === chosen.id }),
+    el("span.title", wrapped(label)),
+    el("strong", percent(share)),
+    el("span.size", counted(sessions, "session"), surge(profile)),
+    sparkline(activity),
+  );
+}
+
+/** Point out a profile whose share of the last half hour is far above its usual one. */
+function surge({ share, recent_share: recent }) {
+  return recent > 0.05 && recent > 3 * share && el("span.surge", `↑ ${percent(recent)} now`);
+}

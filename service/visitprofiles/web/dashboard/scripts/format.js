@@ -1,0 +1,33 @@
+// Numbers and times as people read them. Times are in the reader's zone.
+
+const NONE = "–";
+
+export const count = (value) => (value === null ? NONE : Math.round(value).toLocaleString("en"));
+
+export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+export const decimal = (value, digits = 2) => value?.toFixed(digits).replace("-", "−") ?? NONE;
+
+export function percent(share) {
+  if (share > 0 && share < 0.0005) return "<0.1%";
+  const digits = share > 0 && (share < 0.0995 || (share > 0.99 && share < 0.9995)) ? 1 : 0;
+  return `${(share * 100).toFixed(digits)}%`;
+}
+
+export function duration(seconds) {
+  if (seconds < 90) return `${Math.round(seconds)} s`;
+  if (seconds < 5400) return `${Math.round(seconds / 60)} min`;
+  if (seconds < 172800) return `${Math.round(seconds / 3600)} h`;
+  return `${count(seconds / 86400)} days`;
+}
+
+export const ago = (time) => `${duration(Math.max(0, Date.now() - new Date(time)) / 1000)} ago`;
+
+const DAY_AND_TIME = new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle: "short" });
+
+export const moment = (time) => DAY_AND_TIME.format(new Date(time));
+
+/** `read_robots_txt` becomes `Read robots txt`. */
+export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+
+export const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -1,0 +1,45 @@
+// Light and dark, and the colour of each profile.
+
+import { byId } from "./dom.js";
+
+const PROFILE_COLOURS = [
+  "#4f7df0",
+  "#f0913a",
+  "#22b08f",
+  "#e8618c",
+  "#9572e6",
+  "#e3b928",
+  "#38b3dc",
+  "#7fb842",
+  "#d9594c",
+  "#7f8fb3",
+  "#c06fcb",
+  "#b5835a",
+  "#2f8f9d",
+  "#f2a0a1",
+  "#5b55c4",
+  "#a9a63a",
+  "#8db4f7",
+  "#c2477d",
+  "#6fd0b3",
+  "#c96f1e",
+  "#bca4f0",
+  "#3f8f4f",
+  "#edc386",
+  "#2c6aa8",
+];
+
+export const colourOf = (id) => PROFILE_COLOURS.at((id - 1) % PROFILE_COLOURS.length);
+
+export const cssValue = (name) => getComputedStyle(document.body).getPropertyValue(name).trim();
+
+/** Follow the system's theme until the reader picks one. */
+export function watchTheme(onChange) {
+  const system = matchMedia("(prefers-color-scheme: dark)");
+  const apply = (dark) => {
+    document.documentElement.dataset.theme = dark ? "dark" : "light";
+    onChange();
+  };
+  system.addEventListener("change", () => apply(system.matches));
+  byId("theme").addEventListener("click", () => apply(cssValue("--scheme") === "light"));
+}

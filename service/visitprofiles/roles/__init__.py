@@ -1,0 +1,6 @@
+"""The service's loops (ingest, model, and the upkeep of a server), their metrics and health."""
+
+from visitprofiles.roles.service import Service
+from visitprofiles.roles.status import IngestStatus
+
+__all__ = ["IngestStatus", "Service"]

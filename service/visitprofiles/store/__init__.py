@@ -1,0 +1,29 @@
+"""Everything that the roles share, behind one contract: in memory, or on Redis."""
+
+from visitprofiles.store.chunks import Chunk, decode_chunks, encode_chunk
+from visitprofiles.store.contract import (
+    ChunkId,
+    Entry,
+    Lease,
+    Ledger,
+    ModelState,
+    PartitionState,
+    Store,
+    StoreUnavailable,
+)
+from visitprofiles.store.memory import MemoryStore
+
+__all__ = [
+    "Chunk",
+    "ChunkId",
+    "Entry",
+    "Lease",
+    "Ledger",
+    "MemoryStore",
+    "ModelState",
+    "PartitionState",
+    "Store",
+    "StoreUnavailable",
+    "decode_chunks",
+    "encode_chunk",
+]

@@ -1,0 +1,121 @@
+"""What a store does. No write depends on order, and every write is safe to repeat."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import NamedTuple, Protocol, TypeAlias
+
+import polars as pl
+
+from visitprofiles.logs.views import Kind
+from visitprofiles.settings import SessionSettings
+
+MAX_OPEN_VIEWS = 50
+"""How many of a visitor's latest views are kept for lookups."""
+MAX_SLICES = 512
+"""How many slices of event time the ledger counts views for."""
+
+ChunkId: TypeAlias = tuple[int, int]
+"""When a chunk was written, in milliseconds, and its rank within that millisecond."""
+
+
+class StoreUnavailable(Exception):
+    """The store did not answer in time, or refused. A write may still have happened."""
+
+
+@dataclass(frozen=True)
+class PartitionState:
+    """What a partition's consumer last reported."""
+
+    updated_ms: int
+    lag: int = 0
+    behind: bool = False
+    """Whether it is working through a backlog."""
+    reached_ms: int = 0
+    """The newest event time read from it."""
+    advice: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """How far ingest has got, over all processes."""
+
+    cursors: dict[int, str]
+    """Where each partition resumes."""
+    partitions: dict[int, PartitionState]
+    counts: dict[str, int]
+    slices: dict[int, int]
+    """Views before sampling, by slice of event time."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One step of the ledger: a chunk, and the cursors that move past its lines."""
+
+    expected: dict[int, str | None]
+    cursors: dict[int, str]
+    partitions: dict[int, PartitionState]
+    chunk: bytes = b""
+    counts: dict[str, int] = field(default_factory=dict)
+    slices: dict[int, int] = field(default_factory=dict)
+
+
+class Lease(IntEnum):
+    REFUSED = 0
+    ACQUIRED = 1
+    """Someone else may have held it since this holder last did."""
+    RENEWED = 2
+
+
+class ModelState(NamedTuple):
+    version: int = 0
+    """0 when there is no model."""
+    announced: int = 0
+    """The newest version known to be on the profiles topic."""
+
+
+class Store(Protocol):
+    """Any call may raise `StoreUnavailable`, and none waits without a deadline."""
+
+    async def verify(self) -> None:
+        """Raise `UserError` if the stored data has another key, topic or a newer format."""
+
+    async def close(self) -> None: ...
+
+    async def remember(self, views: pl.DataFrame, now_ms: int) -> None:
+        """Add views to their visitors' open sessions. Markers and old views are skipped."""
+
+    async def open_views(self, visitor: int) -> list[tuple[int, str]]:
+        """Return a visitor's latest (time_ms, page), oldest first, or fail quickly."""
+
+    async def ledger(self) -> Ledger: ...
+
+    async def append(self, entry: Entry) -> bool:
+        """Apply all of `entry` if the stored cursors are those that it expects, else nothing."""
+
+    async def chunks_after(self, last: ChunkId | None) -> list[tuple[ChunkId, bytes]] | None:
+        """Return the next few chunks, or None if chunk `last` is no longer stored."""
+
+    async def trim(self, before: ChunkId) -> None:
+        """Delete older chunks. Works on a full store."""
+
+    async def lease(self, holder: str, duration_ms: int) -> Lease:
+        """Take or renew the right to write models. A duration of 0 gives it up."""
+
+    async def swap_model(self, holder: str, parent: int, version: int, model: bytes) -> bool:
+        """Store a model, if `holder` has the lease and the stored one is no newer than `parent`."""
+
+    async def mark_announced(self, version: int) -> None: ...
+
+    async def model_state(self) -> ModelState: ...
+
+    async def load_model(self) -> bytes | None: ...
+
+
+def open_ttl_ms(settings: SessionSettings) -> int:
+    """Return how long an open session outlives its last write: the timeout, and some slack."""
+    return settings.timeout_ms + min(settings.timeout_ms, 5 * 60_000)
+
+
+def open_rows(views: pl.DataFrame, since_ms: int) -> pl.DataFrame:
+    """Return the rows that can belong to a session that is still open."""
+    return views.filter((pl.col("kind") == Kind.VIEW) & (pl.col("time_ms") >= since_ms))

@@ -1,0 +1,119 @@
+"""The store of a single process."""
+
+import time
+from bisect import bisect_left
+from collections import Counter, OrderedDict
+from operator import itemgetter
+
+import polars as pl
+
+from visitprofiles.settings import SessionSettings
+from visitprofiles.store.contract import (
+    MAX_OPEN_VIEWS,
+    MAX_SLICES,
+    ChunkId,
+    Entry,
+    Lease,
+    Ledger,
+    ModelState,
+    PartitionState,
+    open_rows,
+    open_ttl_ms,
+)
+
+MAX_OPEN_SESSIONS = 500_000
+_CHUNKS_PER_READ = 64
+
+
+class MemoryStore:
+    """Keeps the `Store` contract. Past `MAX_OPEN_SESSIONS`, the longest idle ones go."""
+
+    def __init__(self, settings: SessionSettings) -> None:
+        self._ttl_ms = open_ttl_ms(settings)
+        self._open: OrderedDict[int, tuple[int, tuple[tuple[int, str], ...]]] = OrderedDict()
+        self._cursors: dict[int, str] = {}
+        self._partitions: dict[int, PartitionState] = {}
+        self._counts: Counter[str] = Counter()
+        self._slices: Counter[int] = Counter()
+        self._chunks: list[tuple[ChunkId, bytes]] = []
+        self._last_id: ChunkId = (0, 0)
+        self._holder, self._held_until = "", 0.0
+        self._model: bytes | None = None
+        self._state = ModelState()
+
+    async def verify(self) -> None:
+        """Nothing else can have written here."""
+
+    async def close(self) -> None:
+        self._open.clear()
+
+    async def remember(self, views: pl.DataFrame, now_ms: int) -> None:
+        rows = open_rows(views, now_ms - self._ttl_ms).sort("time_ms", "page")
+        latest = rows.group_by("visitor", maintain_order=True).agg("time_ms", "page")
+        for visitor, times_ms, pages in latest.iter_rows():
+            _, known = self._open.pop(visitor, (0, ()))
+            merged = sorted({*known, *zip(times_ms, pages, strict=True)})
+            self._open[visitor] = (now_ms, tuple(merged[-MAX_OPEN_VIEWS:]))
+        while self._open and (
+            len(self._open) > MAX_OPEN_SESSIONS
+            or next(iter(self._open.values()))[0] < now_ms - self._ttl_ms
+        ):
+            self._open.popitem(last=False)
+
+    async def open_views(self, visitor: int) -> list[tuple[int, str]]:
+        return list(self._open.get(visitor, (0, ()))[1])
+
+    async def ledger(self) -> Ledger:
+        return Ledger(*map(dict, (self._cursors, self._partitions, self._counts, self._slices)))  # type: ignore[arg-type]
+
+    async def append(self, entry: Entry) -> bool:
+        if any(self._cursors.get(number) != cursor for number, cursor in entry.expected.items()):
+            return False
+        if entry.chunk:
+            written_ms, rank = self._last_id
+            self._last_id = max((time.time_ns() // 1_000_000, 0), (written_ms, rank + 1))
+            self._chunks.append((self._last_id, entry.chunk))
+        self._cursors |= entry.cursors
+        self._partitions |= entry.partitions
+        self._counts.update(entry.counts)
+        self._slices.update(entry.slices)
+        for oldest in sorted(self._slices)[:-MAX_SLICES]:
+            del self._slices[oldest]
+        return True
+
+    async def chunks_after(self, last: ChunkId | None) -> list[tuple[ChunkId, bytes]] | None:
+        if last is None:
+            return self._chunks[:_CHUNKS_PER_READ]
+        found = self._chunks[self._position(last) :][: _CHUNKS_PER_READ + 1]
+        return found[1:] if found and found[0][0] == last else None
+
+    async def trim(self, before: ChunkId) -> None:
+        del self._chunks[: self._position(before)]
+
+    async def lease(self, holder: str, duration_ms: int) -> Lease:
+        current = self._current_holder()
+        if current not in (None, holder):
+            return Lease.REFUSED
+        self._holder, self._held_until = holder, time.monotonic() + duration_ms / 1000
+        return Lease.RENEWED if current else Lease.ACQUIRED
+
+    async def swap_model(self, holder: str, parent: int, version: int, model: bytes) -> bool:
+        if self._current_holder() != holder or self._state.version > parent:
+            return False
+        self._model, self._state = model, self._state._replace(version=version)
+        return True
+
+    async def mark_announced(self, version: int) -> None:
+        self._state = self._state._replace(announced=version)
+
+    async def model_state(self) -> ModelState:
+        return self._state
+
+    async def load_model(self) -> bytes | None:
+        return self._model
+
+    def _position(self, chunk_id: ChunkId) -> int:
+        return bisect_left(self._chunks, chunk_id, key=itemgetter(0))
+
+    def _current_holder(self) -> str | None:
+        return self._holder if time.monotonic() < self._held_until else None

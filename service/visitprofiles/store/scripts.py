@@ -1,0 +1,80 @@
+"""The Lua that makes Redis's side of each write atomic.
+
+A script does not roll back. Its `#!lua` line makes a full Redis refuse it before it starts.
+"""
+
+REMEMBER = """#!lua
+-- KEYS: a visitor for each view. ARGV: the views, then the time to live and the cap.
+local call, ttl, last = redis.call, ARGV[#KEYS + 1], '-' .. (ARGV[#KEYS + 2] + 1)
+for i = 1, #KEYS do
+  local key = KEYS[i]
+  call('ZADD', key, '0', ARGV[i])
+  if key ~= KEYS[i + 1] then
+    call('ZREMRANGEBYRANK', key, '0', last)
+    call('PEXPIRE', key, ttl)
+  end
+end
+"""
+
+APPEND = """#!lua
+-- KEYS: cursors, partitions, counts, slices, window. ARGV: the entry as JSON, with every
+-- number as a string, then the chunk, the window's time to live and the cap on slices.
+local entry = cjson.decode(ARGV[1])
+for partition, cursor in pairs(entry.expected) do
+  if (redis.call('HGET', KEYS[1], partition) or '') ~= cursor then return 0 end
+end
+if ARGV[2] ~= '' then
+  redis.call('XADD', KEYS[5], '*', 'c', ARGV[2])
+  redis.call('PEXPIRE', KEYS[5], ARGV[3])
+end
+for name, value in pairs(entry.cursors) do redis.call('HSET', KEYS[1], name, value) end
+for name, value in pairs(entry.partitions) do redis.call('HSET', KEYS[2], name, value) end
+for name, value in pairs(entry.counts) do redis.call('HINCRBY', KEYS[3], name, value) end
+for name, value in pairs(entry.slices) do redis.call('HINCRBY', KEYS[4], name, value) end
+local excess = redis.call('HLEN', KEYS[4]) - ARGV[4]
+if excess > 0 then
+  local slices = redis.call('HKEYS', KEYS[4])
+  table.sort(slices, function(a, b) return tonumber(a) < tonumber(b) end)
+  for i = 1, excess do redis.call('HDEL', KEYS[4], slices[i]) end
+end
+return 1
+"""
+
+LEDGER = """#!lua flags=no-writes
+local hashes = {}
+for i, key in ipairs(KEYS) do hashes[i] = redis.call('HGETALL', key) end
+return hashes
+"""
+
+# The rest run on a full Redis too: only a working modeller can make room in the window.
+
+IDENTIFY = """#!lua flags=allow-oom
+-- ARGV: names and values. Records them, unless one is recorded with another value.
+for i = 1, #ARGV, 2 do
+  local stored = redis.call('HGET', KEYS[1], ARGV[i])
+  if stored and stored ~= ARGV[i + 1] then return {ARGV[i], stored} end
+end
+for i = 1, #ARGV, 2 do redis.call('HSETNX', KEYS[1], ARGV[i], ARGV[i + 1]) end
+return {}
+"""
+
+LEASE = """#!lua flags=allow-oom
+-- ARGV: holder, duration. Returns a `Lease`.
+local holder = redis.call('GET', KEYS[1])
+if holder and holder ~= ARGV[1] then return 0 end
+redis.call('SET', KEYS[1], ARGV[1])
+redis.call('PEXPIRE', KEYS[1], ARGV[2])
+return holder and 2 or 1
+"""
+
+SWAP_MODEL = """#!lua flags=allow-oom
+-- KEYS: lease, model. ARGV: holder, parent's version, version, model.
+if redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
+if tonumber(redis.call('HGET', KEYS[2], 'version') or 0) > tonumber(ARGV[2]) then return 0 end
+redis.call('HSET', KEYS[2], 'version', ARGV[3], 'model', ARGV[4])
+return 1
+"""
+
+MARK_ANNOUNCED = """#!lua flags=allow-oom
+redis.call('HSET', KEYS[1], 'announced', ARGV[1])
+"""

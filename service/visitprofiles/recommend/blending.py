@@ -23,6 +23,7 @@ SECTION, IS_RARE, CAME_BACK, TARGET, LIMIT, HISTORY = range(6)
 """Positions in a query. From `HISTORY` on come the session's distinct pages, latest first."""
 
 _SECTION_TABLE, _PROFILE_TABLE = int(Table.SECTION), int(Table.PROFILE)
+_TRENDING_TABLE = int(Table.TRENDING)
 _FAINT_MEMBERSHIP = 0.05
 _SEEN = -1.0
 
@@ -84,6 +85,8 @@ def blend(
             elif table == _SECTION_TABLE:
                 first = query[SECTION]
             elif query[IS_RARE] and query[SECTION] != NO_PAGE:
+                continue  # A rare page's section comes before anything site-wide.
+            elif table == _TRENDING_TABLE and not length:
                 continue
             if 0 <= READS[read, 3] < length:
                 second = query[HISTORY + READS[read, 3]]
@@ -161,7 +164,7 @@ def blend(
         if count == query[LIMIT]:
             break
         if by_page[page, 0] == 0:
-            score = 0.5 * best[count - 1, 1] if count else 0.01
+            score = 0.75 * best[count - 1, 1] if count else 0.01
             best[count, 0], best[count, 1], best[count, 2] = page, score, FILLER
             count += 1
 

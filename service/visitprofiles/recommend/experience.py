@@ -43,7 +43,7 @@ def rehearse(
     rng = np.random.default_rng(settings.seed)
     chosen = sample(chosen[sessions.lengths[chosen] > 1], max_steps, rng)
     replay = Replay.of(sessions.take(chosen), settings)
-    steps = np.flatnonzero(replay.sessions.times_ms[replay.targets] > after_ms)
+    steps: Ints = np.flatnonzero(replay.sessions.times_ms[replay.targets] > after_ms)
     owners = replay.owners
     step_weights = (
         weights[chosen][owners]

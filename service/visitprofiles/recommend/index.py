@@ -1,8 +1,7 @@
 """Finds pages by URL, and narrows them to a prefix or a host."""
 
 from bisect import bisect_left
-from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache, partial
 
 import numpy as np
@@ -10,11 +9,11 @@ import polars as pl
 
 from visitprofiles.arrays import Bools, Ints
 from visitprofiles.recommend.pages import NO_PAGE, Pages, page_hashes
-from visitprofiles.recommend.patterns import paths_of
+from visitprofiles.recommend.patterns import host_of, main_hosts, on_host, paths_of
 from visitprofiles.recommend.sections import folders_of
 
 _MAX_HOSTS = 16
-_MAX_FILTERS = 32
+_MAX_FILTERS = 128
 
 
 class PageIndex:
@@ -25,9 +24,10 @@ class PageIndex:
         self.public = {url: number for number, url in enumerate(self.urls) if url is not None}
         self._hashes = np.array(pages.hashes, np.int64).data
         self._showable = showable
-        self._sections = {name: (row, size) for row, (name, size) in enumerate(sections.items())}
-        hosts = Counter(url.partition("/")[0] for url in self.public)
-        self._hosts = [host for host, _ in hosts.most_common(_MAX_HOSTS)]
+        self._sections: dict[str, tuple[int, int]] = {
+            name: (row, size) for row, (name, size) in enumerate(sections.items())
+        }
+        self._hosts = main_hosts(pages.urls, pages.sessions)[:_MAX_HOSTS] or [""]
         self.narrowed = lru_cache(_MAX_FILTERS)(
             partial(_narrowed, pages, paths_of(pages.urls), showable)
         )
@@ -37,8 +37,8 @@ class PageIndex:
         """Return the number of a page, public or rare, or `NO_PAGE`."""
         if (number := self.public.get(url)) is not None:
             return number
-        wanted = int(page_hashes([url])[0])
-        place = bisect_left(self._hashes, wanted)
+        wanted: int = int(page_hashes([url])[0])
+        place: int = bisect_left(self._hashes, wanted)
         return place if place < len(self._hashes) and self._hashes[place] == wanted else NO_PAGE
 
     def section(self, url: str) -> int:
@@ -50,28 +50,34 @@ class PageIndex:
                 return row
         return NO_PAGE
 
+    def host_for(self, session: Sequence[str], wanted: str) -> str:
+        """Return the host to recommend from.
+
+        Clients choose the `Host` that is logged. Unless the caller asks for another, staying on
+        the session's own keeps them from planting links to other sites.
+        """
+        if self._hosts == [""]:
+            return ""
+        return wanted or (host_of(session[-1]) if session else self._hosts[0])
+
     def as_logged(self, url: str, host: str = "") -> str:
         """Add or drop a page's host, since a caller need not know whether the log names it."""
-        if url in self.public or not self._hosts:
+        if url in self.public:
             return url
         own, slash, path = url.partition("/")
         if self._hosts == [""]:
             return slash + path
         if own:
             return url
-        spellings = [other + url for other in ([host] if host else self._hosts)]
+        spellings = [other + url for other in [host or self._hosts[0], *self._hosts]]
         return next((spelling for spelling in spellings if spelling in self.public), spellings[0])
 
 
 def _narrowed(
     pages: Pages, paths: pl.Series, showable: Bools, prefix: str, host: str
 ) -> tuple[Bools, Ints]:
-    allowed = showable.copy()
+    allowed = showable & on_host(pages.urls, host)
     if prefix:
         allowed &= paths.str.starts_with(prefix).fill_null(False).to_numpy()
-    if host:
-        # A log that names no host is of one site.
-        on_host = pages.urls.str.starts_with(f"{host}/") | pages.urls.str.starts_with("/")
-        allowed &= on_host.fill_null(False).to_numpy()
     numbers = np.flatnonzero(allowed)
     return allowed, numbers[np.argsort(-pages.sessions[numbers], kind="stable")]

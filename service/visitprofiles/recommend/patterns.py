@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from visitprofiles.arrays import Bools
+from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.logs.patterns import Patterns
 from visitprofiles.settings import RecommendSettings
 
 _SUFFIX = r"(\.(html?|php|aspx?|jsp))?"
@@ -19,7 +20,8 @@ _UTILITY_PAGES = {
     "home": rf"^{_LANGUAGE}(/((index|default|home){_SUFFIX}/?)?)?$",
     "pagination": r"/page[-/]?\d+/?(\?|$)|[?&](page|paged|pg|offset|start)=\d+(&|$)",
     # Deeper down, these words are subjects: /docs/guides/search is an article.
-    "task": rf"^(/[^/?]+)?/({_TASKS}){_SUFFIX}/?(\?|$)|^{_LANGUAGE}(/(shop|store|customer))?/({_TASKS})/",
+    "task": rf"^(/[^/?]+)?/({_TASKS}){_SUFFIX}/?(\?|$)",
+    "step of a task": rf"^{_LANGUAGE}(/(shop|store|customer))?/({_TASKS})/",
     "task in the query": rf"[?&](q|s|query|search)=|[?&](route|main_page|controller)=({_TASKS})",
 }
 
@@ -29,6 +31,25 @@ def paths_of(urls: pl.Series) -> pl.Series:
     return urls.str.replace(r"^[^/]+", "")
 
 
+def host_of(url: str) -> str:
+    """Return a page's host, which is empty where the log names none."""
+    return url.partition("/")[0]
+
+
+def main_hosts(urls: pl.Series, popularity: Ints | Floats) -> list[str]:
+    """Return the hosts of `urls`, the most visited first."""
+    pages = pl.DataFrame({"host": urls.str.extract(r"^([^/]*)"), "views": popularity}).drop_nulls()
+    hosts = pages.group_by("host").sum().sort("views", "host", descending=[True, False])
+    return hosts["host"].to_list()
+
+
+def on_host(urls: pl.Series, host: str) -> Bools:
+    """Mark the pages of `host`, and those that name none."""
+    return (
+        (urls.str.starts_with(f"{host}/") | urls.str.starts_with("/")).fill_null(False).to_numpy()
+    )
+
+
 def matches_rules(urls: pl.Series, settings: RecommendSettings) -> Bools:
     """Mark the pages that the patterns allow. A null is not allowed."""
     paths = paths_of(urls)
@@ -36,12 +57,14 @@ def matches_rules(urls: pl.Series, settings: RecommendSettings) -> Bools:
     if not settings.recommend_utility_pages:
         allowed &= ~paths.str.contains("(?i)" + "|".join(_UTILITY_PAGES.values()))
     if settings.recommend_only:
-        allowed &= _matches_any(urls, paths, settings.recommend_only)
+        allowed &= _matches(urls, paths, Patterns("recommend_only", settings.recommend_only))
     if settings.recommend_never:
-        allowed &= ~_matches_any(urls, paths, settings.recommend_never)
+        allowed &= ~_matches(urls, paths, Patterns("recommend_never", settings.recommend_never))
     return allowed.to_numpy()
 
 
-def _matches_any(urls: pl.Series, paths: pl.Series, patterns: tuple[str, ...]) -> pl.Series:
-    either = "|".join(f"(?:{pattern})" for pattern in patterns)
-    return urls.str.contains(either) | paths.str.contains(either)
+def _matches(urls: pl.Series, paths: pl.Series, patterns: Patterns) -> pl.Series:
+    spellings = zip(urls.to_list(), paths.to_list(), strict=True)
+    return pl.Series(
+        [bool(url) and patterns.found_in(path, url) for url, path in spellings], dtype=pl.Boolean
+    )

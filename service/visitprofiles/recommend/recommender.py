@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from visitprofiles.recommend.signals import NONE, SIGNALS, Reason
 
 _ORIGINS: list[tuple[Reason, int]] = [
     *((signal.reason, place) for signal in SIGNALS for place, _ in signal.places),
-    *[("profile", NONE)] * MAX_PROFILES,
+    *((SIGNALS[-1].reason, NONE) for _ in range(MAX_PROFILES)),
     ("popular", NONE),
 ]
 _workspace = Workspace()
@@ -98,8 +98,8 @@ class Recommender:
             about_last = NO_PAGE, False, False
         query = np.array([*about_last, target, min(limit, MAX_LIMIT), *map(index.number, latest)])
         weights = memberships[:MAX_PROFILES].astype(np.float64)
-        count = blend(
-            query, weights, self.coefficients, *index.narrowed(prefix, host), *self.rows, *arrays
-        )
+        allowed, fillers = index.narrowed(prefix, index.host_for(session, host))
+        tables: tuple[Any, ...] = (self.coefficients, allowed, fillers, *self.rows, *arrays)
+        count = blend(query, weights, *tables)
         best: list[list[float]] = arrays[-1][:count].tolist()
         return best

@@ -34,6 +34,9 @@ class Entries(NamedTuple):
     chances: Floats
     totals: Floats
 
+    def take(self, kept: Bools) -> "Entries":
+        return Entries(self.rows[kept], self.pages[kept], self.chances[kept], self.totals[kept])
+
 
 def counted_entries(counts: Counts) -> list[Entries]:
     later = counts.table(Table.LATER)
@@ -49,13 +52,13 @@ def counted_entries(counts: Counts) -> list[Entries]:
 
 def entries_of(table: Table, groups: Ints, pages: Ints, votes: Floats) -> Entries:
     """Return a row for each group, of its pages' shares of the votes."""
-    totals = np.bincount(groups, votes)[groups]
+    totals = np.bincount(groups, votes).astype(np.float32)[groups]
     return Entries(row_keys(table, groups, START), pages, votes / (totals + _DOUBT), totals)
 
 
 def build_rows(tables: Iterable[Entries], showable: Bools) -> Rows:
     """Join tables, given in the order of their numbers, and cut each row short."""
-    parts = [_cut(Entries(*(field[showable[table.pages]] for field in table))) for table in tables]
+    parts = [_cut(table.take(showable[table.pages])) for table in tables]
     keys, totals, lengths, pages, chances = map(np.concatenate, zip(*parts, strict=True))
     starts = np.append(0, np.cumsum(lengths)).astype(np.int32)
     return Rows(keys, totals.astype(np.float32), starts, pages.astype(np.int32), chances)
@@ -64,7 +67,7 @@ def build_rows(tables: Iterable[Entries], showable: Bools) -> Rows:
 def _shares(counts: Counts) -> Entries:
     rows = counts.keys >> PAGE_BITS
     groups = np.cumsum(np.diff(rows, prepend=rows[:1]) != 0)
-    totals = np.bincount(groups, counts.values)[groups]
+    totals = np.bincount(groups, counts.values).astype(np.float32)[groups]
     return Entries(rows, counts.keys & NO_PAGE, counts.values / (totals + _DOUBT), totals)
 
 
@@ -83,7 +86,7 @@ def _strongest(entries: Entries) -> Entries:
     if len(entries.rows) <= _MAX_PAIR_COUNTS:
         return entries
     kept = entries.totals > np.partition(entries.totals, -_MAX_PAIR_COUNTS)[-_MAX_PAIR_COUNTS]
-    return Entries(*(field[kept] for field in entries))
+    return entries.take(kept)
 
 
 def _cut(entries: Entries) -> tuple[Ints, Floats, Ints, Ints, Floats]:

@@ -23,7 +23,9 @@ _MAX_FRESH_VIEWS = 500_000
 
 def train(window: Window, previous: Model | None, settings: Settings, *, now_ms: int) -> Model:
     """Return the next model. The same arguments give the same model."""
-    profiles = fit_profiles(window, previous and previous.profiles, settings, now_ms=now_ms)
+    profiles = fit_profiles(
+        window, previous.profiles if previous else None, settings, now_ms=now_ms
+    )
     return train_on_profiles(window, profiles, previous, settings)
 
 

@@ -1,6 +1,8 @@
 """Settings for which pages are recommended, and from how much of the past."""
 
-from pydantic import Field
+import re
+
+from pydantic import Field, field_validator
 
 from visitprofiles.settings.group import Group
 
@@ -9,10 +11,10 @@ class RecommendSettings(Group):
     """Recommendations"""
 
     recommend_only: tuple[str, ...] = Field(
-        (), description="Recommend only pages that match one of these patterns."
+        (), description="Recommend only pages that match one of these regular expressions."
     )
     recommend_never: tuple[str, ...] = Field(
-        (), description="Never recommend pages that match one of these patterns."
+        (), description="Never recommend pages that match one of these regular expressions."
     )
     recommend_utility_pages: bool = Field(
         False,
@@ -26,3 +28,14 @@ class RecommendSettings(Group):
         description="Counts outlast the window, and halve over this many of its spans. "
         "0: count the window alone.",
     )
+
+    @field_validator("recommend_only", "recommend_never")
+    @classmethod
+    def _compile(cls, patterns: tuple[str, ...]) -> tuple[str, ...]:
+        """Fail at the start, and not at every reclustering."""
+        for pattern in patterns:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
+        return patterns

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from visitprofiles.arrays import Bools, Floats, Ints
-from visitprofiles.recommend.patterns import matches_rules
+from visitprofiles.recommend.patterns import host_of, matches_rules, on_host
 from visitprofiles.recommend.replay import Replay
 from visitprofiles.sessions import Window
 from visitprofiles.settings import Settings
@@ -45,16 +46,24 @@ class Shelf:
 
     def method(self, scorer: Scorer) -> Method:
         """Rank by `scorer`. Popularity breaks ties and fills the list."""
-        popular = np.argsort(-self.popularity, kind="stable")
-        popular = popular[self.showable[popular]]
+        urls, by_popularity = (
+            pl.Series(self.urls, dtype=pl.String),
+            np.argsort(-self.popularity, kind="stable"),
+        )
+
+        @lru_cache
+        def offered(host: str) -> tuple[Bools, Ints]:
+            allowed = self.showable & on_host(urls, host)
+            return allowed, by_popularity[allowed[by_popularity]]
 
         def rank(session: Sequence[str]) -> list[str]:
+            allowed, popular = offered(host_of(session[-1]))
             seen = set(self.known(session))
             pages, scores = scorer(session)
             pages, places = np.unique(pages, return_inverse=True)
             best = pages[np.lexsort((-self.popularity[pages], -np.bincount(places, scores)))]
             enough = LIST_LENGTH + len(seen)
-            ranked = best[self.showable[best]][:enough].tolist() + popular[:enough].tolist()
+            ranked = best[allowed[best]][:enough].tolist() + popular[:enough].tolist()
             return [self.urls[page] for page in dict.fromkeys(ranked) if page not in seen][
                 :LIST_LENGTH
             ]

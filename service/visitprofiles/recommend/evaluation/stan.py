@@ -90,4 +90,4 @@ class Stan:
             np.exp([-ages[page] / decay for page in latest]), np.array(list(map(len, lists)), int)
         )
         owners, firsts, places = np.unique(self._owners[items], True, True)
-        return owners, np.bincount(places, weights), items[firsts]
+        return owners, np.bincount(places, weights).astype(float), items[firsts]

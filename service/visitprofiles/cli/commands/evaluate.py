@@ -1,0 +1,48 @@
+"""The `evaluate` command."""
+
+from typing import Annotated
+
+import typer
+
+from visitprofiles.cli.flags import with_settings
+from visitprofiles.cli.reading import LogFiles
+from visitprofiles.settings import (
+    LogSettings,
+    ProfileSettings,
+    RecommendSettings,
+    SessionSettings,
+    Settings,
+    WindowSettings,
+)
+
+
+@with_settings(RecommendSettings, LogSettings, SessionSettings, WindowSettings, ProfileSettings)
+def evaluate(
+    settings: Settings,
+    logs: LogFiles,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")] = False,
+    deployed: Annotated[
+        bool, typer.Option(help="Also replay the service, retraining on its moving window.")
+    ] = True,
+) -> None:
+    """Score recommendations on a log's last sessions, beside the standard methods."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from visitprofiles.cli.evaluation import print_evaluation
+    from visitprofiles.cli.reading import read_views
+    from visitprofiles.recommend import evaluation
+
+    views, errors = read_views(logs, settings).views, Console(stderr=True)
+    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+        task = progress.add_task("Evaluating", total=1)
+        result = evaluation.evaluate(
+            views,
+            settings,
+            as_deployed=deployed,
+            advance=lambda share: progress.advance(task, share),
+        )
+    if json:
+        print(result.model_dump_json(indent=2))
+    else:
+        print_evaluation(result, Console(markup=False, highlight=False))

@@ -1,0 +1,56 @@
+"""Prints an evaluation for people."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from visitprofiles.recommend.evaluation import Evaluation, MethodScore
+from visitprofiles.recommend.evaluation.report import Estimate
+
+_FEW_STEPS = 1000
+
+
+def print_evaluation(evaluation: Evaluation, console: Console) -> None:
+    console.print(
+        f"Trained on {evaluation.training_sessions:,} sessions up to "
+        f"{evaluation.split_at:%Y-%m-%d %H:%M} UTC. Scored the next new page at "
+        f"{evaluation.steps:,} views of {evaluation.test_sessions:,} later sessions. It was one of "
+        f"the {evaluation.showable_pages:,} pages that may be shown at "
+        f"{evaluation.reachable_share:.0%} of them."
+    )
+    figures = ("hit@5", "MRR@10", "coverage", "lead hit@5", "lead MRR@10")
+    columns = (Column(name, justify="right", no_wrap=True) for name in figures)
+    table = Table("method", *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for name, score in evaluation.methods.items():
+        is_served = name == "served"
+        leads = (
+            () if is_served else (_lead(score.served_hit_rate_lead), _lead(score.served_mrr_lead))
+        )
+        table.add_row(name, *_figures(score), *leads, style="bold" if is_served else None)
+    if evaluation.deployed:
+        table.add_row("served, as deployed", *_figures(evaluation.deployed))
+    console.print(table)
+    console.print(
+        "A lead is that of served over the method, with its paired 95% interval.", style="dim"
+    )
+    console.print(_verdict(evaluation))
+
+
+def _figures(score: MethodScore) -> tuple[str, ...]:
+    return f"{score.hit_rate_at_5:.3f}", f"{score.mrr_at_10:.3f}", f"{score.coverage:.0%}"
+
+
+def _lead(lead: Estimate) -> str:
+    return f"{lead.value:+.3f}±{lead.high - lead.value:.3f}"
+
+
+def _verdict(evaluation: Evaluation) -> str:
+    others = {name: score for name, score in evaluation.methods.items() if "served" not in name}
+    name = max(others, key=lambda name: others[name].mrr_at_10)
+    best, lead = others[name].mrr_at_10, others[name].served_mrr_lead
+    if lead.low <= 0 <= lead.high:
+        advice = " A longer log may tell them apart." if evaluation.steps < _FEW_STEPS else ""
+        return f"In MRR, served is within chance of {name}, the best of the others.{advice}"
+    by = f"{abs(lead.value) / best:.1%} " if best else ""
+    side = "ahead of" if lead.value > 0 else "behind"
+    return f"In MRR, served is {by}{side} {name}, the best of the others."

@@ -1,0 +1,151 @@
+"""Answers lookups from the open sessions and the model in memory."""
+
+import time
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import NamedTuple, get_args
+
+from visitprofiles.arrays import Floats
+from visitprofiles.logs import Pages, Visitors
+from visitprofiles.profiles import Profile
+from visitprofiles.recommend import Model, Recommendation
+from visitprofiles.recommend.patterns import host_of
+from visitprofiles.roles import Service
+from visitprofiles.roles.clock import now_ms
+from visitprofiles.sessions import open_session
+from visitprofiles.settings import Settings
+from visitprofiles.store import StoreUnavailable
+from visitprofiles.web.schemas import (
+    Lookup,
+    Membership,
+    Memberships,
+    Recommendations,
+    RecommendedPage,
+    SessionLookup,
+    Source,
+)
+
+_CACHED_PAGES = 4096
+_LEAST_MEMBERSHIP = 0.01
+_EXPLANATIONS = {
+    "viewed_next": "Often viewed after ",
+    "viewed_together": "Often viewed together with ",
+    "profile": "Popular in the profile ",
+    "same_section": "Popular in the same section",
+    "trending": "Popular lately",
+    "popular": "Popular on the site",
+}
+
+
+class _Session(NamedTuple):
+    pages: list[str]
+    source: Source
+    visitor_found: bool
+
+
+class Answers:
+    def __init__(self, service: Service, settings: Settings) -> None:
+        self._service, self._settings, metrics = service, settings, service.metrics
+        self._visitors = Visitors(settings)
+        self._canonical = lru_cache(_CACHED_PAGES)(Pages(settings).canonical)
+        self._by_source = {source: metrics.lookups.labels(source) for source in get_args(Source)}
+        self._by_found = [metrics.visitor_lookups.labels(found) for found in ("false", "true")]
+
+    async def recommendations(self, lookup: Lookup) -> Recommendations:
+        started, model, host = time.perf_counter(), self._service.model, lookup.host.lower()
+        session = await self._session(lookup, model, host)
+        pages, profiles = [], []
+        if model:
+            results, memberships = model.recommend(session.pages, lookup.limit, lookup.prefix, host)
+            pages = [_recommended(result, model.message.profiles) for result in results]
+            profiles = _memberships(memberships, model.message.profiles)
+        return {"recommendations": pages, **self._finish(session, profiles, model, started)}
+
+    async def memberships(self, lookup: SessionLookup) -> Memberships:
+        started, model = time.perf_counter(), self._service.model
+        session = await self._session(lookup, model, "")
+        profiles = []
+        if model:
+            profiles = _memberships(model.memberships(session.pages), model.message.profiles)
+        return self._finish(session, profiles, model, started)
+
+    async def _session(self, lookup: SessionLookup, model: Model | None, host: str) -> _Session:
+        logged, store_failed = [], False
+        if lookup.ip or lookup.visitor_id:
+            try:
+                logged = await self._open_session(lookup)
+                self._by_found[bool(logged)].inc()
+            except StoreUnavailable:
+                store_failed = True
+        if model is None:
+            return _Session(logged, "no_model", bool(logged))
+        likely_host = host_of(logged[-1]) if logged else host
+        pages = filter(None, map(self._canonical, lookup.page))
+        given = [model.recommender.index.as_logged(page, likely_host) for page in pages]
+        if logged:
+            return _Session(_continued(logged, given), "session", True)
+        if store_failed:
+            return _Session(given, "store_unavailable", False)
+        return _Session(given, "pages" if given else "popular", False)
+
+    async def _open_session(self, lookup: SessionLookup) -> list[str]:
+        for visitor in self._spellings(lookup):
+            views = [] if visitor is None else await self._service.store.open_views(visitor)
+            if pages := open_session(views, self._settings, now_ms()):
+                return pages
+        return []
+
+    def _spellings(self, lookup: SessionLookup) -> Iterator[int | None]:
+        """Yield who the visitor may be in the log, which need not hold ids or agents."""
+        if lookup.visitor_id:
+            yield self._visitors.identify(visitor_id=lookup.visitor_id)
+        if lookup.ip and lookup.user_agent:
+            yield self._visitors.identify(address=lookup.ip, user_agent=lookup.user_agent)
+        if lookup.ip:
+            yield self._visitors.identify(address=lookup.ip)
+
+    def _finish(
+        self, session: _Session, profiles: list[Membership], model: Model | None, started: float
+    ) -> Memberships:
+        self._by_source[session.source].inc()
+        self._service.metrics.lookup_seconds.observe(time.perf_counter() - started)
+        return {
+            "profiles": profiles,
+            "source": session.source,
+            "visitor_found": session.visitor_found,
+            "model_version": model.version if model else None,
+        }
+
+
+def _continued(logged: list[str], given: list[str]) -> list[str]:
+    """Append the given pages, less any at their start that the log has delivered already."""
+    for shared in range(min(len(logged), len(given)), 0, -1):
+        if logged[-shared:] == given[:shared]:
+            return logged + given[shared:]
+    return logged + given
+
+
+def _recommended(result: Recommendation, profiles: list[Profile]) -> RecommendedPage:
+    url, score, reason, page, profile = result
+    explanation = _EXPLANATIONS[reason]
+    if profile is not None:
+        explanation += profiles[profile].label
+    elif explanation[-1] == " ":
+        explanation += page or "a page of this session"
+    return {
+        "url": url,
+        "score": score,
+        "reason": reason,
+        "because": page,
+        "explanation": explanation,
+    }
+
+
+def _memberships(memberships: Floats, profiles: list[Profile]) -> list[Membership]:
+    strong = [
+        (-share, at) for at, share in enumerate(memberships.tolist()) if share >= _LEAST_MEMBERSHIP
+    ]
+    return [
+        {"id": profiles[at].id, "label": profiles[at].label, "membership": -negated}
+        for negated, at in sorted(strong)
+    ]

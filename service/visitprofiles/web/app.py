@@ -1,0 +1,78 @@
+"""Puts together the routes of a process's roles."""
+
+from importlib.metadata import version
+
+import orjson
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from starlette.middleware.cors import CORSMiddleware
+from starlette.routing import Route
+
+from visitprofiles.roles import Service
+from visitprofiles.settings import Settings
+from visitprofiles.web import dashboard
+from visitprofiles.web.access import Gate
+from visitprofiles.web.answers import Answers
+from visitprofiles.web.decoding import describe
+from visitprofiles.web.documentation import complete_openapi, swagger_assets
+from visitprofiles.web.lookups import add_lookup_routes
+from visitprofiles.web.models import add_model_routes
+from visitprofiles.web.operations import add_operations_routes
+from visitprofiles.web.static import StaticFile
+
+
+def create_app(service: Service, settings: Settings) -> FastAPI:
+    """Return the application for the main port. Only the serve role has more than operations."""
+    app = _empty_app()
+    files = {}
+    if "serve" in service.roles:
+        add_lookup_routes(app.router, Answers(service, settings))
+        add_model_routes(app.router, service)
+        assets = dashboard.assets() | swagger_assets()
+        files = {path: StaticFile(*asset) for path, asset in assets.items()}
+        files["/openapi.json"] = StaticFile(
+            "application/json", lambda: orjson.dumps(complete_openapi(app, settings))
+        )
+    add_operations_routes(app.router, service)
+    app.router.routes.extend(Route(path, file, methods=["GET"]) for path, file in files.items())
+
+    app.add_middleware(Gate, settings, frozenset(files))
+    if settings.cors_origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=settings.cors_origins,
+            allow_methods=("GET", "POST"),
+            allow_headers=("Authorization", "If-None-Match"),
+            expose_headers=("ETag",),
+        )
+    return app
+
+
+def create_metrics_app(service: Service) -> FastAPI:
+    """Return the application for the metrics port, which answers anyone under any name."""
+    app = _empty_app()
+    add_operations_routes(app.router, service)
+    return app
+
+
+def _empty_app() -> FastAPI:
+    return FastAPI(
+        title="visitprofiles",
+        summary="Usage profiles and recommendations from a site's live access log.",
+        version=version("visitprofiles"),
+        openapi_url=None,
+        redirect_slashes=False,
+        generate_unique_id_function=lambda route: route.name,
+        exception_handlers={RequestValidationError: _refuse_parameters},
+        telemetry={
+            "tracing": False,
+            "metrics": False,
+            "logs": False,
+            "auto_configure": False,
+        },  # Queries hold addresses.
+    )
+
+
+async def _refuse_parameters(request: Request, error: RequestValidationError) -> Response:
+    return JSONResponse({"detail": describe(error.errors())}, 422)

@@ -1,0 +1,7 @@
+"""How large a request may be."""
+
+MAX_URL_BYTES = 32 * 1024
+MAX_HEADER_BYTES = 32 * 1024
+MAX_BODY_BYTES = 256 * 1024
+MAX_PAGES = 100
+MAX_TEXT = 2048

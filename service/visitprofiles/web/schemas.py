@@ -1,0 +1,91 @@
+"""What lookups take and give. Answers are plain dictionaries, which are the quickest to write."""
+
+from typing import Annotated, Literal, TypeAlias
+
+from pydantic import BaseModel, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from visitprofiles.recommend import MAX_LIMIT, Reason
+from visitprofiles.web.limits import MAX_PAGES, MAX_TEXT
+
+Source: TypeAlias = Literal["session", "pages", "popular", "store_unavailable", "no_model"]
+_Text: TypeAlias = Annotated[str, Field(max_length=MAX_TEXT)]
+_documented = with_config(ConfigDict(use_attribute_docstrings=True))
+
+
+class SessionLookup(BaseModel):
+    """A session, named by its visitor, by its pages, or both."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    ip: _Text = ""
+    """The visitor's address, as the log has it."""
+    user_agent: _Text = ""
+    """The visitor's `User-Agent` header."""
+    visitor_id: _Text = ""
+    """The visitor's cookie or user id, where the service is set to read one from the log."""
+    page: Annotated[tuple[_Text, ...], Field(max_length=MAX_PAGES)] = ()
+    """Paths or URLs just viewed, oldest first. They add what the log has not yet delivered."""
+
+
+class Lookup(SessionLookup):
+    """A session, and which pages to recommend for it."""
+
+    limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = 10
+    """How many pages to give, at most."""
+    prefix: _Text = ""
+    """Give only pages whose path starts with this, such as `/blog/`."""
+    host: _Text = ""
+    """Give pages of this host, where the log names hosts. By default, the session's own."""
+
+
+@_documented
+class RecommendedPage(TypedDict):
+    url: str
+    """`/path`, or `host/path` where the log names hosts."""
+    score: float
+    """Roughly the chance that this is the next new page, among those that could be given."""
+    reason: Reason
+    """The signal that added most to the score."""
+    because: str | None
+    """The page of the session that led to this one. Null when none did, or it is a rare page."""
+    explanation: str
+    """The reason in words."""
+
+
+@_documented
+class Membership(TypedDict):
+    id: int
+    label: str
+    membership: float
+    """From 0 to 1."""
+
+
+@_documented
+class Memberships(TypedDict):
+    profiles: list[Membership]
+    """Strongest first, down to 0.01. Empty when the session is like no profile."""
+    source: Source
+    """What the answer rests on.
+
+    - `session`: the visitor's open session, and any `page`.
+    - `pages`: `page` alone.
+    - `popular`: nothing is known of the session.
+    - `store_unavailable`: Redis did not answer, so `page` alone or else popularity.
+    - `no_model`: there is no model yet, and the lists are empty.
+    """
+    visitor_found: bool
+    """Whether the visitor has an open session."""
+    model_version: int | None
+
+
+@_documented
+class Recommendations(Memberships):
+    recommendations: list[RecommendedPage]
+    """Best first."""
+
+
+@_documented
+class Problem(TypedDict):
+    detail: str
+    """What was wrong, and what to do."""

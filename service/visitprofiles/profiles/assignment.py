@@ -5,8 +5,8 @@ import numpy as np
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.kernels import in_ranges, kernel
 
-RADIUS = 0.45
-"""A session further than this from the medoids of every profile is unassigned."""
+RADIUS = 0.26
+"""A session further from every profile's medoids, so under about half alike, is unassigned."""
 
 _MIN_FUZZIFIER = 1.05
 

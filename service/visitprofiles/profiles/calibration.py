@@ -55,7 +55,7 @@ def judge(
 ) -> tuple[Validity, Yardstick | None]:
     """Return the verdict on a run, and the yardstick used: the given one while it holds."""
     scene = run.scene
-    rows = _trial_sample(scene.sessions, scene.weights, rng)
+    rows = trial_sample(scene.sessions, scene.weights, rng)
     sample, names = scene.sessions.take(rows), scene.categories.names
     effect, evidence = effect_size(sample, run.labels[rows], scene.categories)
     if evidence < MIN_EVIDENCE or min(run.n_profiles, len(names)) < 2:
@@ -68,7 +68,7 @@ def judge(
     return verdict(names, run.n_profiles, evidence, effect, yardstick.threshold), yardstick
 
 
-def _trial_sample(sessions: Sessions, weights: Floats, rng: np.random.Generator) -> Ints:
+def trial_sample(sessions: Sessions, weights: Floats, rng: np.random.Generator) -> Ints:
     """Return a capped sample of sessions, in which each has a chance in step with its weight."""
     evidence = weights[sessions.lengths > 1].sum()
     chance = min(1, _MAX_SESSIONS / weights.sum(), _MAX_EVIDENCE / max(evidence, 1))

@@ -14,6 +14,7 @@ _OTHER = "other"
 _TOO_BIG = 0.4
 """A section with more of the traffic gives way to its subsections."""
 _TOO_SMALL = 0.002
+_ALL_BUT = 0.99
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def _busiest(catalogue: Catalogue, hierarchy: Hierarchy, limit: int) -> tuple[li
         of_page[pages] = len(names)
         page = pages[catalogue.visitors[pages].argmax()]
         busiest, steps = catalogue.urls[page], catalogue.paths[page]
-        if len(pages) == 1:
+        if shares[page] >= _ALL_BUT * traffic[branch]:
             names.append(busiest)
         elif hierarchy.kind == "learned":
             names.append(f"like {busiest}")

@@ -7,6 +7,7 @@ import numpy as np
 from visitprofiles.arrays import Ints
 from visitprofiles.clustering import Method
 from visitprofiles.profiles.members import Members
+from visitprofiles.profiles.merging import Linkage
 from visitprofiles.profiles.message import SubProfile
 from visitprofiles.profiles.partition import Rules, cluster
 from visitprofiles.profiles.traits import Traits
@@ -32,7 +33,7 @@ def sub_profiles(
     objects, of_row = np.unique(members.objects[rows], return_inverse=True)
     weights = np.bincount(of_row, members.weights[rows])
     whole = dissimilarity.take(objects)
-    rules = Rules(_METHOD, _MIN_SHARE, min_sessions, reach=within / 2)
+    rules = Rules(_METHOD, _MIN_SHARE, min_sessions, Linkage(reach=within / 2))
     # The hierarchy can't divide a profile of sibling pages, but the pages themselves may.
     for measure in (whole, replace(whole, tree=_without_kin(len(whole.tree.families)))):
         found = cluster(measure, weights, weights, rules, rng)

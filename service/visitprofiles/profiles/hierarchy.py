@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy.sparse import csr_array
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.profiles.catalogue import Catalogue
 from visitprofiles.profiles.communities import modularity
-from visitprofiles.profiles.covisits import covisit_graph
+from visitprofiles.profiles.covisits import covisit_graph, links_within
 from visitprofiles.profiles.page_groups import PageGroups, find_hubs, learn_groups, top_groups
 from visitprofiles.sessions import PagePath, Sessions
 
@@ -57,19 +58,22 @@ def choose_hierarchy(
         return Hierarchy(prefix=tuple(hosts - {""}) if len(hosts) == 1 else ())
     before = previous or Hierarchy()
     by_paths = Hierarchy(prefix=_shared_prefix(catalogue, before.prefix))
-    graph = covisit_graph(sessions, weights, rng)
-    top = top_groups(graph, catalogue.urls, before.groups)
-    is_hub = find_hubs(graph, top, np.array([url in before.hubs for url in catalogue.urls]))
-    hubs = frozenset(catalogue.urls[page] for page in np.flatnonzero(is_hub))
+    urls, graph = catalogue.urls, covisit_graph(sessions, weights, rng)
+    # Anything may be viewed with the home page, so a group that formed around it would be a jumble.
+    is_home = np.array([path in ((), by_paths.prefix) for path in catalogue.paths])
+    inner = links_within(graph, np.where(is_home, -1, 0))
+    top = top_groups(inner, urls, before.groups)
+    is_hub = find_hubs(graph, top, np.array([url in before.hubs for url in urls]))
+
     bar = _PATHS_SUFFICE[previous is not None and previous.kind == "paths"]
-    DEBUG.update(paths=_path_modularity(graph, catalogue, by_paths), learned=modularity(graph, top))
+    DEBUG.update(paths=_path_modularity(inner, catalogue, by_paths), learned=modularity(inner, top))
     if setting == "paths" or (
         setting == "auto"
-        and _path_modularity(graph, catalogue, by_paths) >= bar * modularity(graph, top)
+        and _path_modularity(inner, catalogue, by_paths) >= bar * modularity(inner, top)
     ):
-        return replace(by_paths, hubs=hubs)
-    groups = learn_groups(graph, np.where(is_hub, -1, top), catalogue.urls, before.groups)
-    return Hierarchy("learned", groups=groups, hubs=hubs)
+        return replace(by_paths, hubs=frozenset(compress(urls, is_hub)))
+    groups = learn_groups(inner, np.where(is_hub, -1, top), urls, before.groups)
+    return Hierarchy("learned", groups=groups, hubs=frozenset(compress(urls, is_hub | is_home)))
 
 
 def number_keys(keys: Iterable[Hashable]) -> Ints:

@@ -1,57 +1,49 @@
-"""The runs of pages that each profile's sessions most often follow."""
+"""The runs of pages that a profile's sessions most often follow."""
 
-import polars as pl
+from collections.abc import Iterator
 
+import numpy as np
+
+from visitprofiles.arrays import Floats, Ints
 from visitprofiles.profiles.catalogue import Catalogue
 from visitprofiles.profiles.members import Members
 from visitprofiles.profiles.message import TypicalPath
+from visitprofiles.profiles.traits import top
+from visitprofiles.sessions import Sessions
 
-_LENGTHS = (3, 2)
+_LONGEST = 3
 _PER_LENGTH = 3
-_SESSIONS_PER_PROFILE = 3000
+_MAX_SESSIONS = 3000
 
 
 def typical_paths(
-    members: Members, catalogue: Catalogue, min_sessions: int
-) -> list[list[TypicalPath]]:
-    """Return each profile's paths: over public pages, and followed by `min_sessions` or more."""
-    found: list[list[TypicalPath]] = []
-    for rows in members.rows:
-        spread = rows[:: -(-len(rows) // _SESSIONS_PER_PROFILE)]
-        sessions, weights = members.sessions.take(spread), members.weights[spread]
-        views = pl.DataFrame(
-            {
-                "session": sessions.owners,
-                "page": sessions.pages,
-                "public": catalogue.public[sessions.pages],
-                "share": (weights / weights.sum())[sessions.owners],
-            }
-        )
-        tables = pl.collect_all(_runs(views.lazy(), length, min_sessions) for length in _LENGTHS)
-        paths = [
-            TypicalPath(pages=[catalogue.urls[page] for page in pages], share=share)
-            for table in tables
-            for *pages, share in table.iter_rows()
-        ]
-        found.append(sorted(paths, key=lambda path: -path.share))
-    return found
+    members: Members, rows: Ints, catalogue: Catalogue, min_sessions: int
+) -> list[TypicalPath]:
+    """Return the paths of these members: over public pages, with `min_sessions` or more on each."""
+    rows = rows[:: -(-len(rows) // _MAX_SESSIONS)]
+    sessions, weights = members.sessions.take(rows), members.weights[rows]
+    moves_on = np.diff(sessions.pages, prepend=-1) != 0
+    moves_on[sessions.offsets[:-1]] = True
+    paths = _paths(sessions.keep_views(moves_on), weights / weights.sum(), catalogue, min_sessions)
+    return sorted(paths, key=lambda path: -path.share)
 
 
-def _runs(views: pl.LazyFrame, length: int, min_sessions: int) -> pl.LazyFrame:
-    session, page = pl.col("session"), pl.col("page")
-    is_reload = session.eq_missing(session.shift()) & page.eq_missing(page.shift())
-    steps = [f"step_{step}" for step in range(length)]
-    all_public = pl.all_horizontal(pl.col("public").shift(-step) for step in range(length))
-    return (
-        views.filter(~is_reload)
-        .with_columns(page.shift(-step).alias(name) for step, name in enumerate(steps))
-        .filter(all_public & (session.shift(1 - length) == session))
-        .filter(pl.col(steps[0]) != pl.col(steps[-1]))
-        .unique(["session", *steps])
-        .group_by(steps)
-        .agg(pl.col("share").sum().round(6), sessions=pl.len())
-        .filter(pl.col("sessions") >= min_sessions)
-        .sort("share", *steps, descending=True)
-        .head(_PER_LENGTH)
-        .drop("sessions")
-    )
+def _paths(
+    sessions: Sessions, shares: Floats, catalogue: Catalogue, min_sessions: int
+) -> Iterator[TypicalPath]:
+    pages, owners = sessions.pages, sessions.owners
+    starts = np.flatnonzero(catalogue.public[pages])
+    runs = pages[starts].astype(np.int64)  # Equal runs have equal numbers.
+    for step in range(1, _LONGEST):
+        fits = starts + step < sessions.offsets[1:][owners[starts]]
+        following = pages[starts[fits] + step]
+        fits[fits] = catalogue.public[following] & (following != pages[starts[fits]])
+        starts = starts[fits]
+        longer = runs[fits] << 32 | pages[starts + step]
+        _, examples, runs = np.unique(longer, return_index=True, return_inverse=True)
+        run, session = np.divmod(np.unique(runs * len(sessions) + owners[starts]), len(sessions))
+        totals = np.bincount(run, shares[session]) * (np.bincount(run) >= min_sessions)
+        for best in top(totals, _PER_LENGTH):
+            followed = pages[starts[examples[best]] :][: step + 1]
+            urls = [catalogue.urls[page] for page in followed]
+            yield TypicalPath(pages=urls, share=round(totals[best], 6))

@@ -15,7 +15,8 @@ PageGroups: TypeAlias = dict[str, tuple[str, ...]]
 _FRESH_START_GAIN = 0.02
 _PART_RESOLUTION = 2.0
 _HUB_SHARE = {False: 0.02, True: 0.015}
-_HUB_LOYALTY = {False: 0.3, True: 0.35}
+_HUB_LOYALTY = {False: 0.12, True: 0.18}
+_HUB_LINKS = 30
 
 
 def top_groups(graph: csr_array, urls: list[str], previous: PageGroups) -> Ints:
@@ -29,14 +30,18 @@ def top_groups(graph: csr_array, urls: list[str], previous: PageGroups) -> Ints:
 
 
 def find_hubs(graph: csr_array, groups: Ints, were_hubs: Bools) -> Bools:
-    """Mark the busy pages that are seen with their own group little more than chance would have."""
+    """Mark the busy pages that are seen with no group much more than chance would have it."""
     degrees = graph.sum(axis=1)
-    total = degrees.sum() or 1.0
-    at_home = links_within(graph, groups).sum(axis=1) / np.maximum(degrees, 1e-9)
-    by_chance = (np.bincount(groups, degrees)[groups] - degrees) / np.maximum(total - degrees, 1e-9)
-    is_busy = degrees / total >= np.where(were_hubs, _HUB_SHARE[True], _HUB_SHARE[False])
-    loyalty = np.where(were_hubs, _HUB_LOYALTY[True], _HUB_LOYALTY[False])
-    hubs: Bools = is_busy & (at_home - by_chance < loyalty * (1 - by_chance))
+    least = degrees.sum() * np.where(were_hubs, _HUB_SHARE[True], _HUB_SHARE[False])
+    totals = np.bincount(groups, degrees)
+    hubs = np.zeros(len(degrees), bool)
+    for page in np.flatnonzero(degrees >= np.maximum(least, _HUB_LINKS)):
+        links = graph[[page]]
+        seen = np.bincount(groups[links.indices], links.data, len(totals)) / degrees[page]
+        others = totals - degrees[page] * (np.arange(len(totals)) == groups[page])
+        by_chance = others / others.sum()
+        is_loyal = seen - by_chance >= _HUB_LOYALTY[bool(were_hubs[page])] * (1 - by_chance) - 1e-9
+        hubs[page] = not is_loyal.any()
     return hubs
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering import (
     Dissimilarity,
     Fit,
@@ -14,8 +14,10 @@ from visitprofiles.clustering import (
     spanning_tree_groups,
 )
 from visitprofiles.profiles.assignment import RADIUS, profile_memberships, strongest
-from visitprofiles.profiles.merging import merge_clusters
+from visitprofiles.profiles.merging import Linkage, merge_clusters
 from visitprofiles.profiles.space import Medoid
+
+_STAYING_SUPPORT = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,8 @@ class Rules:
     method: Method
     min_share: float
     min_sessions: float
-    reach: float | None
-    """Where average linkage stops. None cuts the spanning tree instead."""
+    linkage: Linkage | None
+    """None cuts the spanning tree instead."""
 
 
 @dataclass(frozen=True)
@@ -63,46 +65,36 @@ def cluster(
     `counts` is the sessions behind each object, and `start` the objects of `previous.medoids`.
     """
     fit = fit_medoids(dissimilarity, weights, rules.method, rng=rng, start=start)
-    nearest = fit.distances.argmin(axis=1)
-    is_near = np.take_along_axis(fit.distances, nearest[:, None], 1)[:, 0] <= RADIUS
-
     before = np.full(len(fit.medoids), -1)
     if previous and previous.medoids and start is not None:
         to_earlier = dissimilarity.between(start, fit.medoids)
         earlier = np.array(previous.groups)[to_earlier.argmin(axis=1)]
         before = np.where(to_earlier.min(axis=1) <= RADIUS, earlier, -1)
-    if rules.reach is None:
+    groups = _merge(fit, weights, before, rules)
+    was_profile = (before >= 0) & (before < (previous.n_profiles if previous else 0))
+    leniency = np.where(np.bincount(groups, was_profile) > 0, _STAYING_SUPPORT, 1)
+
+    # Dropping a group hands its sessions to others, so assign until all that are left have support.
+    n_profiles = len(leniency)
+    while True:
+        memberships = profile_memberships(fit.distances, groups, n_profiles, rules.method.fuzzifier)
+        labels = strongest(memberships)
+        shares, sizes = (np.bincount(labels, by, n_profiles + 1)[:-1] for by in (weights, counts))
+        bars = leniency[:n_profiles]
+        supported = shares >= bars * rules.min_share * weights.sum()
+        supported &= (sizes >= bars * rules.min_sessions) & (sizes > 0)
+        order = np.append(np.lexsort((-sizes, ~supported)), np.arange(n_profiles, len(groups) + 1))
+        ranks = np.argsort(order)
+        groups, leniency = ranks[groups], bars[order[:n_profiles]]
+        if supported.all():
+            return Clustering(fit, groups, n_profiles, ranks[labels], memberships)
+        n_profiles = int(supported.sum())
+
+
+def _merge(fit: Fit, weights: Floats, before: Ints, rules: Rules) -> Ints:
+    if rules.linkage is None:
         memberships = fuzzy_memberships(fit.distances, rules.method.fuzzifier)
-        groups = spanning_tree_groups(fit.distances[fit.medoids], memberships, weights)
-    else:
-        groups = merge_clusters(fit.distances, nearest, weights * is_near, before, rules.reach)
-
-    def total(by: Floats) -> Floats:
-        return np.bincount(groups, np.bincount(nearest, by * is_near, minlength=len(groups)))
-
-    sessions = total(counts)
-    was_profile = np.bincount(
-        groups, (before >= 0) & (before < (previous or Partition()).n_profiles)
-    )
-    leniency = np.where(was_profile > 0, 0.5, 1)
-    supported = total(weights) >= leniency * rules.min_share * weights.sum()
-    supported &= sessions >= leniency * rules.min_sessions
-    groups = _ranks(~supported, -sessions)[groups]
-    return _assigned(fit, groups, int(supported.sum()), counts, rules.method.fuzzifier)
-
-
-def _assigned(
-    fit: Fit, groups: Ints, n_profiles: int, counts: Floats, fuzzifier: float
-) -> Clustering:
-    """Assign the objects, and put the profiles in order of the sessions that they then have."""
-    memberships = profile_memberships(fit.distances, groups, n_profiles, fuzzifier)
-    labels = strongest(memberships)
-    sizes = np.bincount(labels, counts, n_profiles + 1)[:-1]
-    ranks = np.append(_ranks(-sizes), np.arange(n_profiles, len(groups) + 1))
-    if not sizes.all():
-        return _assigned(fit, ranks[groups], np.count_nonzero(sizes), counts, fuzzifier)
-    return Clustering(fit, ranks[groups], n_profiles, ranks[labels], memberships)
-
-
-def _ranks(*keys: Floats | Bools) -> Ints:
-    return np.argsort(np.lexsort(keys[::-1]))
+        return spanning_tree_groups(fit.distances[fit.medoids], memberships, weights)
+    nearest = fit.distances.argmin(axis=1)
+    is_near = np.take_along_axis(fit.distances, nearest[:, None], 1)[:, 0] <= RADIUS
+    return merge_clusters(fit.distances, nearest, weights * is_near, before, rules.linkage)

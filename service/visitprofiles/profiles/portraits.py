@@ -39,7 +39,6 @@ def portray(
     is_recent = sessions.ends_ms >= sessions.ends_ms.max() - _RECENT_MS
     recent = np.bincount(labels, weights * is_recent) / weights[is_recent].sum()
     activity = _activity(window, labels, len(ids))
-    paths = typical_paths(members, catalogue, min_sessions)
     equilibria, transitions, residuals = chains.equilibria, chains.transitions, chains.residuals()
     entries, exits = sample.pages[sample.offsets[:-1]], sample.pages[sample.offsets[1:] - 1]
     durations_seconds = (sample.ends_ms - sample.starts_ms) / 1000
@@ -60,7 +59,7 @@ def portray(
             inter_distance=separation.between[at],
             entry_pages=page_shares(entries[rows], row_weights, catalogue, _DOORS),
             exit_pages=page_shares(exits[rows], row_weights, catalogue, _DOORS),
-            paths=paths[at],
+            paths=typical_paths(members, rows, catalogue, min_sessions),
             mean_views=np.average(sample.lengths[rows], weights=row_weights),
             mean_duration_seconds=np.average(durations_seconds[rows], weights=row_weights),
             activity=activity[at].tolist(),

@@ -7,12 +7,13 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering import METHODS, Method
+from visitprofiles.profiles.merging import Linkage
 from visitprofiles.profiles.partition import Partition, Rules, cluster
 from visitprofiles.profiles.scene import Scene
 from visitprofiles.profiles.validity import Chains
 from visitprofiles.settings import ProfileSettings
 
-MERGE_REACH = 0.3
+_LINKAGE = Linkage(reach=0.15, gap=0.6)
 _IMITATION_SWAPS = 64
 
 
@@ -51,8 +52,8 @@ def run_algorithm(
     if imitating:
         method = replace(method, swaps=_IMITATION_SWAPS, max_iterations=0)
     previous = previous or Partition()
-    reach = MERGE_REACH if settings.merge == "average" else None
-    rules = Rules(method, settings.min_share, settings.min_page_visitors, reach)
+    linkage = _LINKAGE if settings.merge == "average" else None
+    rules = Rules(method, settings.min_share, settings.min_page_visitors, linkage)
     emphasis, counts = space.weigh(scene.emphasis), space.weigh(scene.weights)
     start = space.objects(previous.medoids)
     found = cluster(space.dissimilarity, emphasis, counts, rules, rng, start, previous)

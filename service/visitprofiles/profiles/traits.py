@@ -18,6 +18,8 @@ from visitprofiles.sessions import PageSets
 _TELLING_ALONE = 0.6
 """A label takes a second name unless its first sets the profile apart by this much."""
 _SECTION_HANDICAP = 0.95
+_OWNED = 0.8
+_LEAST_MERIT = 0.01
 _MAX_NAME = 44
 
 
@@ -81,16 +83,21 @@ class Traits:
         The group is the part `size` of a whole, whose shares are `whole`.
         """
         scores = (shares - whole) / max(1 - size, 1e-3)
-        scores[self.n_pages :] *= _SECTION_HANDICAP
+        # A section names a group only as far as the group has it to itself.
+        owned = size * shares / np.maximum(whole, 1e-9)
+        is_section = np.arange(len(shares)) >= self.n_pages
+        merits = scores * np.where(is_section, np.minimum(owned / _OWNED, _SECTION_HANDICAP), 1)
+        ranked = top(merits * (merits > _LEAST_MERIT), 20) or top(shares[: self.n_pages], 1)
         chosen: list[str] = []
-        ranked = top(scores, 20) if scores.max(initial=0) > 0.01 else top(shares[: self.n_pages], 1)
         for trait in ranked:
-            name = self._name(trait)
-            if any(_nested(name, other) for other in chosen) and _join(chosen) not in taken:
+            name, is_free = self._name(trait), _join(chosen) not in taken
+            if is_free and any(_nested(name, other) for other in chosen):
                 continue
+            if is_free and chosen:
+                is_telling = scores[ranked[0]] >= _TELLING_ALONE
+                if len(chosen) > 1 or is_telling or merits[trait] < merits[ranked[0]] / 2:
+                    break
             chosen.append(name)
-            if (len(chosen) > 1 or scores[trait] >= _TELLING_ALONE) and _join(chosen) not in taken:
-                break
         label = _join(chosen) or "Rarely viewed pages"
         numbered = (f"{label} ({number})" for number in count(2))
         return next(free for free in chain([label], numbered) if free not in taken)

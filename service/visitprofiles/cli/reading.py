@@ -1,0 +1,81 @@
+"""Reads the log files that a command was given."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from visitprofiles.errors import UserError
+from visitprofiles.settings import LogSettings
+
+if TYPE_CHECKING:
+    from visitprofiles.logs import LogParser, Parsed
+    from visitprofiles.logs.lines import Items
+    from visitprofiles.logs.parser import Judged
+
+LOGS_HELP = "Log files, plain or compressed, in any order. - is standard input."
+
+LogFiles = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP)]
+
+
+def read_views(paths: Sequence[Path], settings: LogSettings) -> "Parsed":
+    """Return the page views of all the files. Prints progress and advice on standard error."""
+    import polars as pl
+
+    from visitprofiles.logs import LogParser, Parsed
+
+    frames, outcomes, advice = [], Counter[str](), tuple[str, ...]()
+    for judged in judge_all(LogParser(settings), read_with_progress(paths)):
+        frames.append(judged.parsed.views)
+        outcomes.update(judged.parsed.outcomes)
+        advice = judged.parsed.advice
+    for sentence in advice:
+        print(f"Note: {sentence}", file=sys.stderr)
+    return Parsed(pl.concat(frames), dict(outcomes), advice=advice)
+
+
+def judge_all(parser: "LogParser", batches: Iterator["Items"]) -> Iterator["Judged"]:
+    """Judge each batch while the next is read and scanned. Raises if nothing was recognised."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from visitprofiles.logs.examples import first_unread
+
+    scanned = (parser.scanner.scan(batch) for batch in batches if batch)
+    recognised, example = False, None
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, scanned, None)
+        while (lines := coming.result()) is not None:
+            coming = reader.submit(next, scanned, None)
+            recognised = recognised or lines.formats.max() >= 0
+            example = example or (None if recognised else first_unread(lines))
+            yield parser.judge(lines, time.time_ns() // 1_000_000)
+    if not recognised:
+        raise UserError(_nothing_recognised(example))
+
+
+def read_with_progress(paths: Sequence[Path]) -> Iterator[list[bytes]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from visitprofiles.sources.files import read_lines
+
+    are_files = all(path.is_file() for path in paths)
+    total = sum(path.stat().st_size for path in paths) if are_files else None
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task("Reading", total=total)
+        yield from read_lines(paths, lambda count: progress.advance(task, count))
+
+
+def _nothing_recognised(example: str | None) -> str:
+    if example is None:
+        return "The input holds no log lines."
+    return (
+        f"No line is in a known format. The first is:\n\n  {example}\n\n"
+        "If that is an access log, give your server's log_format or LogFormat string with "
+        "--log-format, or for JSON name its keys with --json-fields time=KEY and so on."
+    )

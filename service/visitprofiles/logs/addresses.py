@@ -1,0 +1,95 @@
+"""Finds the client in a chain of addresses."""
+
+import ipaddress
+import re
+import socket
+from bisect import bisect_right
+from collections.abc import Iterable
+
+from visitprofiles.errors import UserError
+
+NAMED_NETWORKS = {
+    "private": "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1/128 fc00::/7",
+    "cloudflare": """
+        103.21.244.0/22 103.22.200.0/22 103.31.4.0/22 104.16.0.0/13 104.24.0.0/14 108.162.192.0/18
+        131.0.72.0/22 141.101.64.0/18 162.158.0.0/15 172.64.0.0/13 173.245.48.0/20 188.114.96.0/20
+        190.93.240.0/20 197.234.240.0/22 198.41.128.0/17 2400:cb00::/32 2405:8100::/32
+        2405:b500::/32 2606:4700::/32 2803:f800::/32 2a06:98c0::/29 2c0f:f248::/32""",
+    "fastly": """
+        23.235.32.0/20 43.249.72.0/22 103.244.50.0/24 103.245.222.0/23 103.245.224.0/24
+        104.156.80.0/20 140.248.64.0/18 140.248.128.0/17 146.75.0.0/17 151.101.0.0/16
+        157.52.64.0/18 167.82.0.0/17 167.82.128.0/20 167.82.160.0/20 167.82.224.0/20
+        172.111.64.0/18 185.31.16.0/22 199.27.72.0/21 199.232.0.0/16 2a04:4e40::/32
+        2a04:4e42::/32""",
+}
+
+_IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
+_LOOPBACK = _IPV4_IN_IPV6 + bytes([127, 0, 0, 1])
+_DECORATED = re.compile(r"\[([^\]%]+).*|([0-9.]+):[0-9]+|([^%]+)%.*|((?:[^:]*:){2,}[^:]*):[0-9]{5}")
+
+
+def packed(address: bytes) -> bytes | None:
+    """Return the 16 bytes of an IP address in any spelling, with or without a port."""
+    text = address.decode("latin-1")
+    if (found := _bare(text)) is not None:
+        return found
+    if text in ("unix:", "localhost"):
+        return _LOOPBACK
+    match = _DECORATED.fullmatch(text) if len(text) < 80 else None
+    return _bare(match[match.lastindex or 0]) if match else None
+
+
+def _bare(text: str) -> bytes | None:
+    try:
+        if ":" in text:
+            return socket.inet_pton(socket.AF_INET6, text)
+        return _IPV4_IN_IPV6 + socket.inet_pton(socket.AF_INET, text)
+    except (OSError, ValueError):
+        return None
+
+
+class Networks:
+    """A set of networks, each written out or one of NAMED_NETWORKS."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        texts = (text for name in names for text in NAMED_NETWORKS.get(name.lower(), name).split())
+        self._edges: list[bytes] = []
+        for first, after in sorted(map(_bounds, texts)):
+            if self._edges and first <= self._edges[-1]:
+                self._edges[-1] = max(after, self._edges[-1])
+            else:
+                self._edges += first, after
+
+    def __contains__(self, address: bytes) -> bool:
+        return bisect_right(self._edges, address) % 2 == 1
+
+
+def _bounds(text: str) -> tuple[bytes, bytes]:
+    """Return the first address of a network, and bytes that sort just after its last."""
+    try:
+        network = ipaddress.ip_network(text, strict=False)
+    except ValueError:
+        raise UserError(
+            f"trusted_proxies has {text!r}. Give a network such as 10.0.0.0/8, "
+            f"or one of: {', '.join(NAMED_NETWORKS)}."
+        ) from None
+    prefix = _IPV4_IN_IPV6 if network.version == 4 else b""
+    return prefix + network[0].packed, prefix + network[-1].packed + b"\0"
+
+
+def client_of(chain: bytes, trusted: Networks) -> bytes | None:
+    """Return the last hop that is no trusted proxy: packed, or as a name where names are logged.
+
+    Whatever stands further left is the client's own claim. A hop that is no address ends the walk
+    at the proxy which reported it.
+    """
+    client = None
+    for hop in reversed(chain.split(b",")):
+        if (hop := hop.strip(b" +")) in (b"", b"-"):
+            continue
+        if (address := packed(hop)) is None:
+            return client or b"name of a client: " + hop.lower()
+        client = address
+        if client not in trusted:
+            break
+    return client

@@ -1,0 +1,124 @@
+"""Reads the format that a user has given, as it stands in the server's own configuration."""
+
+import re
+import shlex
+
+from visitprofiles.errors import UserError
+from visitprofiles.logs import matching
+from visitprofiles.logs.fields import Field, fold
+from visitprofiles.logs.templates import (
+    MAX_LITERAL_BYTES,
+    W3C_HEADER,
+    Step,
+    field_of,
+    parse_template,
+)
+from visitprofiles.settings import LogSettings
+
+_APACHE_DIRECTIVE = re.compile(r"%[<>]?!?[0-9,]*(?:\{([^}]*)\})?[<>]?(\^..|[a-zA-Z%])")
+_APACHE_NAMES = {
+    **dict.fromkeys("ah", "remote_addr"),
+    **dict.fromkeys("vV", "server_name"),
+    "u": "remote_user",
+    "r": "request",
+    "m": "request_method",
+    "U": "uri",
+    "s": "status",
+}
+_APACHE_PREFIXES = {"i": "http_", "o": "sent_http_", "C": "cookie_", "e": "", "n": ""}
+_APACHE_TIME_PARTS = re.compile(r"(?<=\}t)(?:[.,]%\{[mu]sec_frac\}t| ?%\{%z\}t|Z)+")
+_APACHE_TIME = re.compile(
+    r"(?:begin:|end:)?(\[?)"
+    r"(?:[mu]?sec|(?:%F|%Y[-/]%m[-/]%d|%d[-/]%b[-/]%Y).(?:%T|%H:%M:%S)(?: ?%z|Z)?)(\]?)"
+)
+_JSON_PAIR = re.compile(r'"([^"]+)"\s*:\s*"?\$\{?(\w+)\}?"?\s*[,}]')
+_NOT_MAPPED = {Field.CLIENT, Field.TAIL}
+
+
+def custom_steps(settings: LogSettings, chosen: dict[str, Field]) -> list[list[Step]]:
+    """Return the steps of the user's text format, if there is one."""
+    template = _template(settings)
+    if not template or template.startswith("{"):
+        return []
+    variants = parse_template(template)
+    steps = variants[0]
+    fields = {field_of(step, chosen) for step in steps}
+    needs = {
+        "a time ($time_local, %t, or date and time)": {Field.TIME},
+        "a request ($request, %r or cs-uri-stem)": {Field.REQUEST, Field.URL},
+    }
+    for what, any_of in needs.items():
+        if not fields & any_of:
+            raise UserError(f"log_format has no field for {what}.")
+    for step in steps[:-1]:
+        if not step.then and step.reader != matching.TIME:
+            raise UserError(f"log_format has nothing between ${step.name} and the next field.")
+    if any(len(step.then.encode()) > MAX_LITERAL_BYTES for step in steps):
+        raise UserError(f"log_format has over {MAX_LITERAL_BYTES} bytes between two fields.")
+    return variants
+
+
+def custom_keys(settings: LogSettings, chosen: dict[str, Field]) -> dict[str, Field]:
+    """Return the user's JSON keys, from the field map and from a format that writes JSON."""
+    keys = {}
+    known = {field.name.lower(): field for field in Field if field not in _NOT_MAPPED}
+    for pair in settings.json_fields:
+        name, _, key = (part.strip() for part in pair.partition("="))
+        if name not in known or not key:
+            raise UserError(
+                f"json_fields has {pair!r}. Write FIELD=KEY, with one of: {', '.join(known)}."
+            )
+        keys[fold(key)] = known[name]
+    if (template := _template(settings)).startswith("{"):
+        for key, name in _JSON_PAIR.findall(template):
+            if (field := field_of(Step(matching.PLAIN, fold(name)), chosen)) is not None:
+                keys.setdefault(fold(key), field)
+    return keys
+
+
+def _template(settings: LogSettings) -> str:
+    """Return the user's format as an nginx format or a W3C header."""
+    given = (settings.log_format or "").strip()
+    if given.startswith(W3C_HEADER):
+        return given
+    if "$" not in given and re.search(r"\bcs-uri", given):
+        return f"{W3C_HEADER} {given}"
+    if given.startswith(("log_format ", "LogFormat ", "'")):
+        given = _unquoted(given)
+    given = given.replace('\\"', '"').replace("\\t", "\t").removesuffix("\\n")
+    return given if re.search(r"\$\{?\w", given) else _from_apache(given)
+
+
+def _unquoted(directive: str) -> str:
+    try:
+        words = shlex.split(directive.replace("\\\n", "").removesuffix(";"))
+    except ValueError as error:
+        raise UserError(f"log_format cannot be read: {error}.") from None
+    if words[0] == "LogFormat":
+        return "".join(words[1:2])
+    parts = words[2:] if words[0] == "log_format" else words
+    return "".join(part for part in parts if not part.startswith("escape="))
+
+
+def _from_apache(template: str) -> str:
+    template = _APACHE_TIME_PARTS.sub("", template).replace("%U%q", "${request_uri}")
+    return _APACHE_DIRECTIVE.sub(lambda match: _variable(*match.groups()), template)
+
+
+def _variable(argument: str | None, letter: str) -> str:
+    if letter == "%":
+        return "%"
+    if letter == "q":
+        return "${args}"
+    if letter == "t" and argument is None:
+        return "[${time_local}]"
+    if letter == "t":
+        if not (time := _APACHE_TIME.fullmatch(argument or "")):
+            raise UserError(
+                f"log_format has the time %{{{argument}}}t, which cannot be read. "
+                "Log %t, %{sec}t or %{%FT%T%z}t."
+            )
+        return f"{time[1]}${{time_local}}{time[2]}"
+    if argument and letter in _APACHE_PREFIXES:
+        return "${" + _APACHE_PREFIXES[letter] + re.sub(r"\W", "_", argument) + "}"
+    return "${" + _APACHE_NAMES.get(letter, "_") + "}"

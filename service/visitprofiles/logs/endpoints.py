@@ -1,0 +1,84 @@
+"""What sites serve that is no page, and which query parameters choose a page.
+
+A rule names whole segments, so that /blog/feed-your-cat and /api-guide stay pages.
+"""
+
+import re
+
+from visitprofiles.logs.outcomes import Outcome
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+USUAL_PARAMETERS = _set("""
+    p page_id cat tag paged attachment_id post_type product product_cat id page pageid title curid
+    article article_id post post_id category category_id catid categoryid product_id productid
+    products_id cpath main_page id_product id_category id_cms controller route option view topic
+    board item item_id sku pid node doc slug viewtopic.php?t viewforum.php?f showthread.php?t
+    showthread.php?tid forumdisplay.php?f forumdisplay.php?fid watch?v
+""")
+"""`script?name` counts only where the path ends in that segment."""
+
+TRACKING_PARAMETER = re.compile(
+    r"utm_.*|mtm_.*|pk_.*|mc_[ce]id|_hs.*|_g[al]|.*clid|[gw]braid|gad_.*|srsltid|igshid|ref|_"
+    r"|.*sess(?:ion)?_?id|sid|.*token|.*nonce"
+)
+
+_ASSET_ENDINGS = _set("""
+    css js mjs cjs map wasm json webmanifest xml xsl txt csv yml yaml
+    gif jpg jpeg jpe jfif png apng webp avif heic jxl svg svgz ico cur bmp tif tiff xbm
+    woff woff2 ttf otf eot mp3 m4a aac ogg oga opus wav flac au aif aiff mid ra ram
+    mp4 m4v m4s webm ogv mov avi mpg mpeg wmv flv mkv m3u8 mpd ts vtt srt swf class jar htc
+    zip gz tgz bz2 xz zst tar rar 7z exe msi dmg pkg deb rpm apk iso bin
+""")
+_ASSET_FOLDERS = _set("_next _nuxt _astro _image _vercel wp-includes")
+_MACHINE_ENDINGS = _set("rss atom rdf ics axd asmx ashx svc env sql bak ini log")
+_MACHINE_FIRST = _set("""
+    api graphql rest rpc oauth oauth2 saml sso auth admin administrator actuator cdn-cgi ajax
+    feeds socket.io sockjs webhook webhooks phpmyadmin jsonapi _api _ah __webpack_hmr
+""")
+_MACHINE_ALONE = _set("""
+    health healthcheck health-check health_check status ping ready live up metrics heartbeat ws
+    server-status server-info nginx_status stub_status fpm-status manifest favicon
+""")
+"""Only as the whole path: /health/sleep and /tag/metrics are pages."""
+_MACHINE_ANYWHERE = _set("""
+    wp-admin wp-json wp-login.php wp-cron.php wp-signup.php wp-comments-post.php wp-trackback.php
+    xmlrpc.php cron.php api.php load.php ajax.php
+""")
+_MACHINE_LAST = _set("""
+    feed rss rss2 atom trackback healthz readyz livez _health
+    login logout signin signout sign-in sign-out sign_in sign_out log-in log-out logon logoff
+""")
+_SCRIPT_ENDINGS = _set("php asp aspx jsp do action cgi cfm")
+_LISTINGS = _set("tag tags category categories topic topics wiki")
+"""The segment after one of these is a subject, such as /tag/rss or /wiki/Node.js."""
+_MACHINE_QUERY = re.compile(
+    r"(?:^|&)(?:(?:feed|rest_route|wc-ajax|wc-api|doing_wp_cron|_rsc|_data|preview|wordfence_\w+"
+    r"|customize_changeset_uuid)(?:=|&|$)|(?:format|type)=(?:feed|rss|atom|json)(?:&|$))"
+)
+
+
+def non_page(path: str, query: str) -> Outcome | None:
+    """Return why a canonical path is no page, if it is none."""
+    segments = path.lower().strip("/").split("/")
+    first, last = segments[0], segments[-1]
+    stem, dot, ending = last.rpartition(".")
+    if len(segments) > 1 and segments[-2] in _LISTINGS and ending in ("js", last):
+        last = ending = ""
+    if first in _ASSET_FOLDERS or (dot and ending in _ASSET_ENDINGS and path[-1] != "/"):
+        is_for_machines = ending in ("xml", "txt") or first in _MACHINE_FIRST
+        return Outcome.MACHINE_ENDPOINT if is_for_machines else Outcome.ASSET
+    if (
+        first in _MACHINE_FIRST
+        or first.startswith(".")
+        or (stem if ending in _SCRIPT_ENDINGS else last) in _MACHINE_LAST
+        or (dot and ending in _MACHINE_ENDINGS)
+        or (len(segments) == 1 and first in _MACHINE_ALONE)
+        or not _MACHINE_ANYWHERE.isdisjoint(segments)
+        or (query and _MACHINE_QUERY.search(query))
+    ):
+        return Outcome.MACHINE_ENDPOINT
+    return None

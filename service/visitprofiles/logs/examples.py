@@ -1,0 +1,23 @@
+"""Quotes logged text for the operator's own terminal. The service never does."""
+
+import numpy as np
+
+from visitprofiles.logs.lines import Lines
+from visitprofiles.logs.outcomes import Outcome
+
+
+def printable(text: bytes, most: int = 300) -> str:
+    """Return the start of `text`, with all but printable ASCII as escapes."""
+    shown = "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}" for byte in text[:most])
+    return shown if len(text) <= most else f"{shown}..."
+
+
+def quoted_line(lines: Lines, row: int) -> str:
+    start, end, _ = lines.places[row]
+    return printable(lines.text[start:end].tobytes())
+
+
+def first_unread(lines: Lines) -> str | None:
+    """Return the first line that is neither blank nor in a known format."""
+    rows = np.flatnonzero(lines.formats < -Outcome.BLANK)
+    return quoted_line(lines, rows[0]) if len(rows) else None

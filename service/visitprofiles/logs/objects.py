@@ -1,0 +1,179 @@
+"""The engine for JSON: picks the wanted values out of each line, and builds no objects."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from visitprofiles.arrays import Ints
+from visitprofiles.kernels import kernel
+from visitprofiles.logs.fields import Field, fold
+from visitprofiles.logs.matching import UNRECOGNISED
+from visitprofiles.logs.outcomes import MAX_JSON_DEPTH, Outcome
+from visitprofiles.logs.searching import BACKSLASH, QUOTE, SPACE, Text, find, find_quote
+from visitprofiles.logs.times import NO_STAMP, read_time
+
+TOO_DEEP = -int(Outcome.TOO_DEEP)
+
+_ROOT = 1
+_FIELD, _RANK, _FORMAT = range(256, 259)
+_UNSEEN = 30_000
+_DOT, _COLON, _COMMA, _N, _U, _OPEN, _CLOSE = b".:,nu{}"
+_BRACKET_TO_BRACE = 0x20
+_TIME, _FIELDS = int(Field.TIME), len(Field)
+_REQUEST, _URL, _STATUS = int(Field.REQUEST), int(Field.URL), int(Field.STATUS)
+_ADDRESS, _VISITOR_ID = int(Field.ADDRESS), int(Field.VISITOR_ID)
+_ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8).copy()
+
+
+@dataclass(frozen=True)
+class Key:
+    path: str
+    field: Field
+    format: int
+
+
+def compile_keys(keys: Iterable[Key], nesting_keys: Iterable[str]) -> Ints:
+    """Return a trie of the keys, which are folded and come in order of preference.
+
+    A row is a state: the next state for each byte, then the field, rank and format of the key that
+    ends there. State 0 leads nowhere. A dot starts each level, so nested and dotted keys are alike.
+    """
+    edges: dict[tuple[int, int], int] = {}
+
+    def walk(path: str) -> int:
+        state = _ROOT
+        for byte in f".{path}".encode():
+            state = edges.setdefault((state, byte), len(edges) + 2)
+        return state
+
+    ends = [(walk(key.path), key) for key in keys]
+    nested = [walk(fold(key)) for key in nesting_keys]
+    trie = np.zeros((len(edges) + 2, _FORMAT + 1), np.int16)
+    trie[tuple(np.array(list(edges)).T)] = list(edges.values())
+    trie[nested, _DOT] = np.where(trie[nested, _DOT], trie[nested, _DOT], trie[_ROOT, _DOT])
+    trie[:, ord("A") : ord("Z") + 1] = trie[:, ord("a") : ord("z") + 1]
+    trie[:, ord("-")] = trie[:, ord("_")]
+    for rank, (state, key) in reversed(list(enumerate(ends, 1))):
+        trie[state, _FIELD:] = key.field, rank, key.format
+    trie[0, _RANK] = 0
+    return trie
+
+
+@kernel
+def _unescape(text: Text, start: int, end: int) -> int:
+    """Undo JSON's escapes in place, but for those beyond ASCII. Return the new end."""
+    at = to = find(text, np.intp(BACKSLASH), start, end)  # type: ignore[arg-type]
+    while at < end:
+        byte = text[at]
+        at += 1
+        if byte == BACKSLASH and text[at] != _U:
+            byte = _ESCAPED[text[at]]
+            at += 1
+        elif byte == BACKSLASH and at + 5 <= end:
+            code = 0
+            for place in range(at + 1, at + 5):
+                code = code * 16 + (text[place] & 15) + (9 if text[place] > 64 else 0)
+            if code < 128:
+                byte, at = np.uint8(code), at + 5
+        text[to] = byte
+        to += 1
+    return to
+
+
+@kernel
+def _read_object(
+    text: Text, at: int, end: int, trie: Ints, spans: Ints, row: int, keys: Ints, stack: Ints
+) -> int:
+    """Note each field's best value in `spans`, and its state in `keys`. Return 0 or a fault."""
+    depth, state = 0, _ROOT
+    while at < end:
+        byte, start, stop = text[at], at, -1
+        at += 1
+        if byte == QUOTE:
+            start, stop = at, find_quote(text, at, end)
+            at = stop + 1
+            while at < end and text[at] <= SPACE:
+                at += 1
+            if at < end and text[at] == _COLON:
+                state = trie[stack[depth], _DOT]
+                while state and start < stop:
+                    state = trie[state, text[start]]
+                    start += 1
+                at += 1
+                continue
+        elif byte | _BRACKET_TO_BRACE == _OPEN:
+            if depth == MAX_JSON_DEPTH:
+                return TOO_DEEP
+            depth += 1
+            stack[depth] = state
+        elif byte | _BRACKET_TO_BRACE == _CLOSE:
+            state = stack[depth]
+            depth -= 1
+            if depth == 0:
+                return 0 if at == end or (at + 1 == end and text[at] == _COMMA) else UNRECOGNISED
+        elif byte > SPACE and byte != _COMMA:
+            while at < end and text[at] > SPACE and text[at] != _COMMA:
+                if text[at] | _BRACKET_TO_BRACE == _CLOSE:
+                    break
+                at += 1
+            stop = -1 if byte == _N else at
+        if stop >= 0 and trie[state, _RANK]:
+            field = trie[state, _FIELD]
+            # Of two keys the preferred one wins, unless its value is empty or a dash.
+            has_value, had_value = _has_value(text, start, stop), keys[field] > 0
+            better = not had_value or trie[state, _RANK] <= trie[keys[field], _RANK]
+            if better and (has_value or not had_value):
+                spans[row, field, 0], spans[row, field, 1] = start, stop
+                keys[field] = state if has_value else 0
+    return UNRECOGNISED
+
+
+@kernel
+def _has_value(text: Text, start: int, end: int) -> bool:
+    return end - start > 1 or (end > start and text[start] != 45)
+
+
+@kernel
+def _read_objects(
+    text: Text,
+    lines: Ints,
+    rows: Ints,
+    trie: Ints,
+    kinds: Ints,
+    spans: Ints,
+    stamps: Ints,
+    keys: Ints,
+    stack: Ints,
+) -> None:
+    for row in rows:
+        for field in range(_FIELDS):
+            keys[field] = 0
+        fault = _read_object(text, lines[row, 0], lines[row, 1], trie, spans, row, keys, stack)
+        for field in range(_FIELDS):
+            if fault:
+                spans[row, field, 0] = spans[row, field, 1] = 0
+            elif keys[field]:
+                start, end = np.intp(spans[row, field, 0]), np.intp(spans[row, field, 1])
+                spans[row, field, 1] = _unescape(text, start, end)  # type: ignore[arg-type]
+        start, end = np.intp(spans[row, _TIME, 0]), np.intp(spans[row, _TIME, 1])
+        stamps[row], _ = read_time(text, start + (text[start] == 91), end)  # type: ignore[arg-type]
+        asked = spans[row, _REQUEST, 0] or spans[row, _URL, 0]
+        answered = keys[_STATUS] or keys[_ADDRESS] or keys[_VISITOR_ID]
+        found = _UNSEEN
+        for field in (_REQUEST, _URL, _STATUS, _ADDRESS, _VISITOR_ID):
+            if keys[field]:
+                found = min(found, trie[keys[field], _FORMAT])
+        complete = asked and answered and stamps[row] != NO_STAMP
+        kinds[row, 0] = found if complete else fault or UNRECOGNISED
+
+
+def read_objects(
+    text: Text, lines: Ints, rows: Ints, trie: Ints, kinds: Ints, spans: Ints, stamps: Ints
+) -> None:
+    """Fill in `rows` of the arrays as `match_lines` does for text. The values are unescaped.
+
+    An object is a request if it has a time, a target, and a status, address or visitor id.
+    """
+    keys, stack = np.zeros(_FIELDS, np.intp), np.zeros(MAX_JSON_DEPTH + 1, np.intp)
+    _read_objects(text, lines, rows, trie, kinds, spans, stamps, keys, stack)

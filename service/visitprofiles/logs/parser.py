@@ -1,0 +1,139 @@
+"""Raw lines to page views, with an outcome for every line."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import numpy as np
+import polars as pl
+
+from visitprofiles.arrays import Ints
+from visitprofiles.errors import UserError
+from visitprofiles.logs.advice import Adviser
+from visitprofiles.logs.extras import Extras
+from visitprofiles.logs.fields import REQUEST_FIELDS, VISITOR_FIELDS, Field
+from visitprofiles.logs.lines import Items, Lines
+from visitprofiles.logs.memo import Memo
+from visitprofiles.logs.outcomes import MAX_AHEAD_MS, OUTCOMES, Outcome
+from visitprofiles.logs.pages import Pages
+from visitprofiles.logs.requests import OUTCOME_BITS, judge_request
+from visitprofiles.logs.scanner import Scanner
+from visitprofiles.logs.times import to_utc_ms
+from visitprofiles.logs.views import VIEWS_SCHEMA, Kind
+from visitprofiles.logs.visitors import VIA_CDN, VIA_PROXY, Visitors
+from visitprofiles.settings import LogSettings
+
+_OUTCOME_MASK = (1 << OUTCOME_BITS) - 1
+_ALWAYS_UTC = ("W3C", "IIS", "CloudFront")
+
+
+@dataclass(frozen=True)
+class Parsed:
+    views: pl.DataFrame = field(default_factory=VIEWS_SCHEMA.to_frame)
+    """Page views and markers, in the order of their lines."""
+    outcomes: dict[str, int] = field(default_factory=dict)
+    """Counts each line once, under a name in OUTCOMES."""
+    unrecognised_at: int | None = None
+    """The first item with a line in no known format."""
+    advice: tuple[str, ...] = ()
+    """What the operator should change, judging by all recent lines. It quotes none of them."""
+    items: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The item that each row of `views` came from."""
+
+
+@dataclass(frozen=True)
+class Judged:
+    """A batch line by line."""
+
+    lines: Lines
+    outcomes: Ints
+    rows: Ints
+    """The line of each row of `parsed.views`."""
+    parsed: Parsed
+
+
+class LogParser:
+    """A line's result depends on no other line, but for a W3C header earlier in the same item.
+
+    Verdicts are remembered between calls, so keep one parser, and use it from one thread at a time.
+    """
+
+    def __init__(self, settings: LogSettings) -> None:
+        self.scanner = Scanner(settings)
+        self._zone = _zone(settings.time_zone)
+        self._extras = Extras(settings)
+        self._visitors = Visitors(settings)
+        self._adviser = Adviser(bool(settings.visitor_cookie or settings.visitor_field))
+        pages = Pages(settings)
+        self._requests = Memo(REQUEST_FIELDS, partial(judge_request, pages), object, 1 << 18)
+        self._clients = Memo(VISITOR_FIELDS, self._visitors.judge, np.uint64, 1 << 19)
+        names = self.scanner.format_names
+        self._is_open = np.array([name.startswith("combined") for name in names])
+        self._is_utc = np.array([name in _ALWAYS_UTC for name in names])
+
+    def parse(self, lines: Items, *, now_ms: int, record_times_ms: Ints | None = None) -> Parsed:
+        """`record_times_ms` holds each item's Kafka timestamp, or a negative number for none."""
+        if not len(lines):
+            return Parsed(advice=self._adviser.advice())
+        return self.judge(self.scanner.scan(lines), now_ms, record_times_ms).parsed
+
+    def judge(self, lines: Lines, now_ms: int, record_times_ms: Ints | None = None) -> Judged:
+        """Judge scanned lines by request, then visitor, then time. Each step sees fewer lines."""
+        outcomes = np.maximum(-lines.formats, 0).astype(np.uint8)
+        rows = np.flatnonzero(outcomes == 0)
+        codes, pages = self._requests.look_up(lines, rows)
+        outcomes[rows] = codes & _OUTCOME_MASK
+        wanted = np.flatnonzero(codes > _OUTCOME_MASK)
+        rows, pages, kinds = rows[wanted], pages[wanted], (codes[wanted] >> OUTCOME_BITS) - 1
+
+        self._extras.fill(lines, rows, self._is_open)
+        codes, visitors = self._clients.look_up(lines, rows)
+        faults = codes & _OUTCOME_MASK
+
+        times_ms = self._times_ms(lines, rows)
+        ahead = times_ms > now_ms + MAX_AHEAD_MS
+        if record_times_ms is not None:
+            recorded_ms = np.asarray(record_times_ms)[lines.owners[rows]]
+            ahead |= (recorded_ms > 0) & (times_ms > recorded_ms + MAX_AHEAD_MS)
+        faults[ahead & (faults == 0)] = Outcome.FUTURE
+
+        is_view, kept = kinds == Kind.VIEW.value, np.flatnonzero(faults == 0)
+        outcomes[rows[is_view]] = faults[is_view]
+        columns = visitors[kept], times_ms[kept], pages[kept].tolist(), kinds[kept]
+        views = pl.DataFrame(
+            [pl.Series(n, c, t) for (n, t), c in zip(VIEWS_SCHEMA.items(), columns, strict=True)]
+        )
+        is_view &= faults == 0
+        counts = self._count(lines, outcomes, rows[is_view], codes[is_view])
+        example = None
+        if "unrecognised" in counts:
+            example = int(lines.owners[np.argmax(outcomes == Outcome.UNRECOGNISED.value)])
+        parsed = Parsed(views, counts, example, self._adviser.advice(), lines.owners[rows[kept]])
+        return Judged(lines, outcomes, rows[kept], parsed)
+
+    def _times_ms(self, lines: Lines, rows: Ints) -> Ints:
+        stamps = lines.stamps[rows]
+        if self._zone:
+            stamps[self._is_utc[lines.formats[rows]]] &= ~1
+        return to_utc_ms(stamps, self._zone)
+
+    def _count(self, lines: Lines, outcomes: Ints, views: Ints, codes: Ints) -> dict[str, int]:
+        """Return the lines by outcome. The adviser also learns of the `views` and their visitors."""
+        totals = np.bincount(outcomes).tolist()
+        counts = {name: count for name, count in zip(OUTCOMES, totals, strict=False) if count}
+        ids = lines.spans[views, Field.VISITOR_ID]
+        self._adviser.note(
+            lines=len(lines),
+            via_cdn=int(np.count_nonzero(codes == VIA_CDN)),
+            via_proxy=int(np.count_nonzero(codes == VIA_PROXY)) * self._visitors.has_few_proxies,
+            with_id=int(np.count_nonzero(ids[:, 1] > ids[:, 0] + 1)),
+            **counts,
+        )
+        return counts
+
+
+def _zone(name: str) -> ZoneInfo | None:
+    try:
+        return None if name == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UserError(f"time_zone is {name!r}. Give a name such as Europe/Paris.") from None

@@ -1,0 +1,21 @@
+"""Compiles the regular expressions that users give in settings."""
+
+import re
+from collections.abc import Iterable
+
+from visitprofiles.errors import UserError
+
+
+class Patterns:
+    """Those of one setting."""
+
+    def __init__(self, setting: str, patterns: Iterable[str], flags: int = 0) -> None:
+        try:
+            self.compiled = [re.compile(pattern, flags) for pattern in patterns]
+        except re.error as error:
+            raise UserError(
+                f"{setting} has {error.pattern!r}, which is no regular expression: {error}."
+            ) from None
+
+    def found_in(self, *texts: str) -> bool:
+        return any(pattern.search(text) for pattern in self.compiled for text in texts)

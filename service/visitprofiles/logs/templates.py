@@ -1,0 +1,113 @@
+"""Turns nginx formats and W3C headers into steps for the text engine."""
+
+import re
+import string
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from visitprofiles.arrays import Ints
+from visitprofiles.logs import matching
+from visitprofiles.logs.fields import NGINX_NAMES, W3C_NAMES, Field, by_name, fold
+from visitprofiles.logs.searching import Text
+
+W3C_HEADER = "#Fields:"
+MAX_LITERAL_BYTES = 59
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_W3C_TIME = re.compile(r"\bdate(?:-local)? time(?:-local)?\b")
+_FIELDS = by_name(NGINX_NAMES, W3C_NAMES, {Field.URL: "url"})
+
+_ANY = bytes(range(256))
+_DIGITS = string.digits.encode()
+_NAME = string.ascii_letters.encode() + _DIGITS + b".:-_[]%*"
+_ALPHABETS = {
+    "anything": _ANY,
+    "words": _ANY.replace(b'"', b""),
+    "remote_user": _ANY.replace(b'"', b""),
+    "tag": _ANY.translate(None, b' ."'),
+    "remote_addr": _NAME,
+    "c_ip": _NAME,
+    "host": _NAME,
+    "status": _DIGITS + b"-",
+    **dict.fromkeys(("sc_status", "s_port", "day"), _DIGITS),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    reader: int
+    name: str = ""
+    then: str = ""
+    """The fixed text after the field."""
+
+
+def field_of(step: Step, chosen: dict[str, Field]) -> Field | None:
+    return chosen.get(step.name, _FIELDS.get(step.name))
+
+
+def parse_template(template: str) -> list[list[Step]]:
+    """Return the steps for each way in which lines of this format are written."""
+    if template.startswith(W3C_HEADER):
+        header = _W3C_TIME.sub("time_iso8601", " ".join(template.split()[1:]))
+        return [list(_w3c_steps(fold(header).split(), separator)) for separator in "\t "]
+    return [list(_nginx_steps(template))]
+
+
+def _w3c_steps(names: list[str], separator: str) -> Iterator[Step]:
+    for place, name in enumerate(names, 1):
+        reader = matching.TIME if name == "time_iso8601" else matching.COLUMN
+        yield Step(reader, name, separator if place < len(names) else "")
+
+
+def _nginx_steps(template: str) -> Iterator[Step]:
+    template = re.sub(r"(?<![\"'\[])\$request(?= )", "$request_method $request_uri $_", template)
+    template = re.sub(r"\$uri(\$is_args|\?)\$(args|query_string)\b", "$request_uri", template)
+    before, *parts = _VARIABLE.split(template)
+    if before:
+        yield Step(matching.NOTHING, then=before)
+    for braced, bare, then in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        name = fold(braced or bare)
+        if _FIELDS.get(name) is Field.TIME:
+            yield Step(matching.TIME, name, then)
+        else:
+            yield Step(matching.QUOTED if then.startswith('"') else matching.PLAIN, name, then)
+        before = then
+
+
+def compile_steps(
+    templates: Sequence[Sequence[Step]], chosen: dict[str, Field]
+) -> tuple[Text, Ints]:
+    """Return one table of all the steps, and the row at which each template starts."""
+    preference = {name: rank for rank, name in enumerate([*chosen, *_FIELDS])}
+    rows, firsts = [], []
+    for steps in templates:
+        firsts.append(len(rows))
+        named = sorted((s for s in steps if s.name in preference), key=lambda s: preference[s.name])
+        best = {field_of(step, chosen): step for step in reversed(named)}
+        for step in [*steps, Step(matching.END)]:
+            field = field_of(step, chosen)
+            rows.append(_row(step, field if best.get(field) is step else None))
+    return np.array(rows), np.array(firsts)
+
+
+def _row(step: Step, field: Field | None) -> Text:
+    then = step.then.encode()
+    row = np.zeros(matching.LITERAL + MAX_LITERAL_BYTES, np.uint8)
+    if step.reader == matching.QUOTED:
+        row[:256] = matching.TAKE_UNLESS_LITERAL
+    elif step.reader in (matching.PLAIN, matching.COLUMN):
+        spaced = then[:1] in (b"", b" ") or then.startswith(b": ")
+        usual = _ANY.translate(None, b" \t" if spaced else b"\t")
+        row[np.frombuffer(_ALPHABETS.get(step.name, usual), np.uint8)] = matching.TAKE
+        if step.name.startswith("upstream_") or step.name.endswith(("_addr", "_for")):
+            row[ord(",")] = matching.TAKE_WITH_SPACE
+        if then and row[then[0]] == matching.TAKE:
+            row[then[0]] = matching.TAKE_UNLESS_LITERAL
+    row[matching.READER] = step.reader
+    row[matching.FIELD] = matching.SKIPPED if field in (None, Field.TIME) else field
+    row[matching.SHORTEST] = step.name in ("status", "sc_status", "tag", "day")
+    row[matching.LENGTH] = len(then)
+    row[matching.LITERAL :][: len(then)] = np.frombuffer(then, np.uint8)
+    return row

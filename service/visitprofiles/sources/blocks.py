@@ -1,0 +1,59 @@
+"""Cuts a stream of bytes into blocks of whole lines, each of which can be parsed alone."""
+
+import codecs
+
+from visitprofiles.logs.outcomes import MAX_LINE_BYTES
+from visitprofiles.logs.scanner import REPEATED_HEADER
+from visitprofiles.logs.templates import W3C_HEADER
+
+BLOCK_BYTES = 4 << 20
+
+_HEADER = W3C_HEADER.encode()
+
+
+class Blocks:
+    """The blocks of one file. `unfinished` is the start of a line whose end has not come."""
+
+    def __init__(self) -> None:
+        self.unfinished = b""
+        self._header = b""
+        self._is_new = True
+        self._utf16: codecs.IncrementalDecoder | None = None
+
+    def add(self, data: bytes) -> list[bytes]:
+        """Return a batch with the lines that `data` completes, if any."""
+        if self._is_new and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            self._utf16 = codecs.getincrementaldecoder("utf-16")("replace")
+        self._is_new = False
+        if self._utf16:
+            data = self._utf16.decode(data).encode()
+        if b"\n" not in data:
+            data = data[:-1].replace(b"\r", b"\n") + data[-1:]
+        end = data.rfind(b"\n") + 1
+        batch = []
+        if end:
+            batch = self._batch(self.unfinished, memoryview(data)[:end])
+            self.unfinished = b""
+        # A file truncated under its writer starts with zeros. A line too long need not be whole.
+        self.unfinished = (self.unfinished + data[end:]).lstrip(b"\0")[: 2 * MAX_LINE_BYTES]
+        return batch
+
+    def rest(self) -> list[bytes]:
+        """Return a batch with the unfinished line, if any."""
+        return self._batch(self.unfinished) if self.unfinished else []
+
+    def _batch(self, *parts: bytes | memoryview) -> list[bytes]:
+        block = b"".join([self._header, *parts])
+        at = block.rfind(_HEADER) if b"#" in block else -1
+        while at > 0 and block[at - 1] not in b"\n\xbf":  # \xbf ends a byte-order mark.
+            at = block.rfind(_HEADER, 0, at)
+        if at >= 0:
+            names = block[at + len(_HEADER) : at + MAX_LINE_BYTES].partition(b"\n")[0]
+            self._header = REPEATED_HEADER + names + b"\n"
+        return [block]
+
+
+def single_lines(batch: list[bytes]) -> list[bytes]:
+    """Return the lines of a batch one by one, without their line ends."""
+    lines = [line for block in batch for line in block.splitlines()]
+    return lines[1:] if lines and lines[0].startswith(REPEATED_HEADER) else lines

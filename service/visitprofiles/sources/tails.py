@@ -1,0 +1,104 @@
+"""Follows plain files as they grow, and as they are rotated by renaming or by truncation."""
+
+import os
+import select
+import stat
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from visitprofiles.errors import UserError
+from visitprofiles.sources.blocks import BLOCK_BYTES, Blocks
+from visitprofiles.sources.whole_files import STANDARD_INPUT, open_log
+
+_REMEMBERED_BYTES = 256
+_UNFINISHED_SECONDS = 2
+"""After this long a last line with no line end is passed on. It is again if it then grows."""
+_RENAMED_SECONDS = 60
+"""A server writes to a renamed file until it reopens its log. So it is read until this idle."""
+
+
+class _Tail:
+    def __init__(self, path: Path, now: float) -> None:
+        self.file = open_log(path)
+        self._descriptor = self.file.fileno()
+        status = os.fstat(self._descriptor)
+        self.identity = status.st_dev, status.st_ino
+        self._is_file = stat.S_ISREG(status.st_mode)
+        self.active_at = self.named_at = now
+        self._restart()
+
+    def _restart(self) -> None:
+        self._blocks, self._position, self._last, self._passed_on = Blocks(), 0, b"", False
+
+    def read(self, now: float) -> list[bytes]:
+        while data := self._more():
+            self.active_at = now
+            if self._passed_on and data.startswith((b"\n", b"\r\n")):
+                self._blocks.unfinished, data = b"", data.partition(b"\n")[2]
+            self._passed_on = False
+            if batch := self._blocks.add(data):
+                return batch
+        if self._passed_on or now - self.active_at < _UNFINISHED_SECONDS:
+            return []
+        self._passed_on = bool(self._blocks.unfinished)
+        return self._blocks.rest()
+
+    def _more(self) -> bytes:
+        if not self._is_file:
+            is_ready = select.select([self._descriptor], [], [], 0)[0]
+            return os.read(self._descriptor, BLOCK_BYTES) if is_ready else b""
+        # The size alone would miss a file that was truncated and has grown back since.
+        known = len(self._last)
+        if os.pread(self._descriptor, known, self._position - known) != self._last:
+            self._restart()
+        data = os.pread(self._descriptor, BLOCK_BYTES, self._position)
+        self._position += len(data)
+        self._last = (self._last + data[-_REMEMBERED_BYTES:])[-_REMEMBERED_BYTES:]
+        return data
+
+
+class Tails:
+    """Knows files by their identity, so one that moves from name to name is read once."""
+
+    def __init__(self, paths: Sequence[Path], clock: Callable[[], float] = time.monotonic) -> None:
+        self._paths, self._clock = [path for path in paths if path != STANDARD_INPUT], clock
+        self._tails: dict[tuple[int, int], _Tail] = {}
+        self._lasting = {self._open(STANDARD_INPUT)} if STANDARD_INPUT in paths else set()
+        for path in self._paths:
+            self._open(path)
+
+    def read(self) -> list[bytes]:
+        """Return the next lines, from the file that was opened first, or none if none are new."""
+        named = self._open_new_files() | self._lasting
+        now = self._clock()
+        for identity, tail in list(self._tails.items()):
+            if identity in named:
+                tail.named_at = now
+            if batch := tail.read(now):
+                return batch
+            if now - max(tail.active_at, tail.named_at) > _RENAMED_SECONDS:
+                self._tails.pop(identity).file.close()
+        return []
+
+    def close(self) -> None:
+        while self._tails:
+            self._tails.popitem()[1].file.close()
+
+    def _open_new_files(self) -> set[tuple[int, int]]:
+        """Return the identities of the files that the paths name now."""
+        named = set()
+        for path in self._paths:
+            # In the middle of a rotation a path may be missing, or not yet readable.
+            with suppress(OSError, UserError):
+                status = path.stat()
+                identity = status.st_dev, status.st_ino
+                named.add(identity if identity in self._tails else self._open(path))
+        return named
+
+    def _open(self, path: Path) -> tuple[int, int]:
+        tail = _Tail(path, self._clock())
+        if self._tails.setdefault(tail.identity, tail) is not tail:
+            tail.file.close()
+        return tail.identity

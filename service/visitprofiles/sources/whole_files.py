@@ -1,0 +1,73 @@
+"""Reads files from start to end, whatever they are compressed with."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO
+
+from xopen import xopen
+
+from visitprofiles.errors import UserError
+from visitprofiles.sources.blocks import BLOCK_BYTES, Blocks
+
+STANDARD_INPUT = Path("-")
+
+_COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_log = logging.getLogger(__name__)
+
+
+def open_log(path: Path) -> BinaryIO:
+    """Open by descriptor: the content tells the compression, and a name could mislead."""
+    try:
+        return open(os.dup(0) if path == STANDARD_INPUT else os.open(path, os.O_RDONLY), "rb")
+    except IsADirectoryError:
+        raise UserError(f"{path} is a folder. Name the files in it, such as {path}/*.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def is_compressed(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with open_log(path) as file:
+        return file.read(8).startswith(_COMPRESSED)
+
+
+def read_lines(
+    paths: Sequence[Path], progress: Callable[[int], object] | None = None
+) -> Iterator[list[bytes]]:
+    """Yield batches for the parser, each one block of whole lines. `-` is standard input.
+
+    `progress` is told how many more bytes of the files, as stored, have been read.
+    """
+    for path in paths:
+        with open_log(path) as file:
+            blocks, reported = Blocks(), 0
+            for data in _contents(file, path):
+                if batch := blocks.add(data):
+                    yield batch
+                if progress:
+                    position = file.tell() if file.seekable() else reported + len(data)
+                    progress(position - reported)
+                    reported = position
+            if batch := blocks.rest():
+                yield batch
+
+
+def _contents(file: BinaryIO, path: Path) -> Iterator[bytes]:
+    """Yield the decompressed bytes, up to any damage."""
+    pieces: list[bytes] = []
+    size = 0
+    try:
+        with xopen(file, "rb", threads=0) as reader:
+            while piece := reader.read1(BLOCK_BYTES):
+                pieces.append(piece)
+                size += len(piece)
+                if size >= BLOCK_BYTES:
+                    yield b"".join(pieces)
+                    pieces, size = [], 0
+    except Exception as error:  # Each codec has errors of its own, with no common base.
+        _log.warning("%s is damaged or cut short (%s). The lines before that count.", path, error)
+    if pieces:
+        yield b"".join(pieces)

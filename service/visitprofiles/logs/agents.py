@@ -13,6 +13,14 @@ from visitprofiles.logs.patterns import Patterns
 from visitprofiles.settings import LogSettings
 
 _MAX_AGENT_BYTES = 512
+_NO_BROWSER = (
+    r"https?://|www\.|\w@[\w-]+\.[a-z]",  # Whom to contact.
+    r"^\D*$",  # No version.
+    r"^(?:\W|user-agent|mozila|mozlila|mozzil)|<[?!]|\$\{",  # Pasted, misspelt, or an attack.
+    r"\(compatible;?[^;()]*\)$",  # No platform.
+    r"scan\b|scanner|\bprobe\b",
+)
+"""What no browser says, whatever the list knows."""
 _UNLESS = re.compile(r"(\w*)\(\?!([^()]*)\)")
 
 
@@ -43,18 +51,25 @@ class RobotAgents:
 
 def _is_listed(agent: bytes) -> bool:
     """Apply crawlerdetect's list. Its browser words keep phones such as CUBOT from matching."""
-    robots, browser_words = _lists()
-    return bool(robots.search(agent) and robots.search(browser_words.sub(b"", agent)))
+    suspects, no_browser, robots, browser_words = _lists()
+    if not suspects.search(agent):
+        return False
+    return bool(no_browser.search(agent) or robots.search(browser_words.sub(b"", agent)))
 
 
 @cache
-def _lists() -> tuple[Any, re.Pattern[bytes]]:
-    """RE2 tries the list's many patterns in one pass, where `re` tries them one by one."""
-    options = re2.Options()
-    options.case_sensitive, options.never_capture, options.max_mem = False, True, 32 << 20
-    options.encoding = re2.Options.Encoding.LATIN1
+def _lists() -> tuple[Any, Any, Any, re.Pattern[bytes]]:
     # RE2 has no look-ahead, so "A(?!B)" becomes A, and AB one of the browser words.
     listed = "|".join(crawlers.data)
     words = [before + after for before, after in _UNLESS.findall(listed)] + exclusions.data
-    robots = re2.compile(_UNLESS.sub(r"\1", listed).encode(), options)
-    return robots, re.compile("|".join(words).encode(), re.IGNORECASE)
+    robots, no_browser = _UNLESS.sub(r"\1", listed), "|".join(_NO_BROWSER)
+    browser_words = re.compile("|".join(words).encode(), re.IGNORECASE)
+    return _re2(f"{robots}|{no_browser}"), _re2(no_browser), _re2(robots), browser_words
+
+
+def _re2(pattern: str) -> Any:
+    """RE2 tries many alternatives in one pass, where `re` tries them one by one."""
+    options = re2.Options()
+    options.case_sensitive, options.never_capture, options.max_mem = False, True, 32 << 20
+    options.encoding = re2.Options.Encoding.LATIN1
+    return re2.compile(pattern.encode(), options)

@@ -27,21 +27,24 @@ TRACKING_PARAMETER = re.compile(
 )
 
 _ASSET_ENDINGS = _set("""
-    css js mjs cjs map wasm json webmanifest xml xsl txt csv yml yaml
+    css js mjs cjs map wasm json webmanifest xsl csv yml yaml
     gif jpg jpeg jpe jfif png apng webp avif heic jxl svg svgz ico cur bmp tif tiff xbm
     woff woff2 ttf otf eot mp3 m4a aac ogg oga opus wav flac au aif aiff mid ra ram
     mp4 m4v m4s webm ogv mov avi mpg mpeg wmv flv mkv m3u8 mpd ts vtt srt swf class jar htc
     zip gz tgz bz2 xz zst tar rar 7z exe msi dmg pkg deb rpm apk iso bin
 """)
-_ASSET_FOLDERS = _set("_next _nuxt _astro _image _vercel wp-includes")
-_MACHINE_ENDINGS = _set("rss atom rdf ics axd asmx ashx svc env sql bak ini log")
+_ASSET_FOLDERS = _set("_next _nuxt _astro _image _vercel wp-includes wp-content")
+_DOCUMENT_ENDINGS = _set("html htm pdf")
+"""These are pages even in a folder of assets or of an API."""
+_MACHINE_ENDINGS = _set("xml rss atom rdf ics axd asmx ashx svc env sql db dat bak ini log")
 _MACHINE_FIRST = _set("""
     api graphql rest rpc oauth oauth2 saml sso auth admin administrator actuator cdn-cgi ajax
     feeds socket.io sockjs webhook webhooks phpmyadmin jsonapi _api _ah __webpack_hmr
 """)
 _MACHINE_ALONE = _set("""
-    health healthcheck health-check health_check status ping ready live up metrics heartbeat ws
-    server-status server-info nginx_status stub_status fpm-status manifest favicon
+    health healthcheck health-check health_check status ping ready up metrics heartbeat ws
+    server-status server-info nginx_status stub_status fpm-status
+    health/live health/ready health/liveness health/readiness
 """)
 """Only as the whole path: /health/sleep and /tag/metrics are pages."""
 _MACHINE_ANYWHERE = _set("""
@@ -52,31 +55,37 @@ _MACHINE_LAST = _set("""
     feed rss rss2 atom trackback healthz readyz livez _health
     login logout signin signout sign-in sign-out sign_in sign_out log-in log-out logon logoff
 """)
-_SCRIPT_ENDINGS = _set("php asp aspx jsp do action cgi cfm")
+_SCRIPT_ENDINGS = _set("php asp aspx jsp do action cgi cfm html htm")
 _LISTINGS = _set("tag tags category categories topic topics wiki")
 """The segment after one of these is a subject, such as /tag/rss or /wiki/Node.js."""
 _MACHINE_QUERY = re.compile(
     r"(?:^|&)(?:(?:feed|rest_route|wc-ajax|wc-api|doing_wp_cron|_rsc|_data|preview|wordfence_\w+"
     r"|customize_changeset_uuid)(?:=|&|$)|(?:format|type)=(?:feed|rss|atom|json)(?:&|$))"
+    r"|\.\.(?:/|%2F)|%00"  # A scanner's attempt at a file.
 )
 
 
 def non_page(path: str, query: str) -> Outcome | None:
     """Return why a canonical path is no page, if it is none."""
-    segments = path.lower().strip("/").split("/")
+    whole = path.lower().strip("/")
+    segments = whole.split("/")
     first, last = segments[0], segments[-1]
     stem, dot, ending = last.rpartition(".")
-    if len(segments) > 1 and segments[-2] in _LISTINGS and ending in ("js", last):
+    if not dot:
+        ending = ""
+    if len(segments) > 1 and segments[-2] in _LISTINGS and ending in ("", "js"):
         last = ending = ""
-    if first in _ASSET_FOLDERS or (dot and ending in _ASSET_ENDINGS and path[-1] != "/"):
-        is_for_machines = ending in ("xml", "txt") or first in _MACHINE_FIRST
-        return Outcome.MACHINE_ENDPOINT if is_for_machines else Outcome.ASSET
+    if ending in _DOCUMENT_ENDINGS:
+        first = ""
+    if first in _ASSET_FOLDERS or (ending in _ASSET_ENDINGS and path[-1] != "/"):
+        return Outcome.ASSET
     if (
         first in _MACHINE_FIRST
         or first.startswith(".")
         or (stem if ending in _SCRIPT_ENDINGS else last) in _MACHINE_LAST
-        or (dot and ending in _MACHINE_ENDINGS)
-        or (len(segments) == 1 and first in _MACHINE_ALONE)
+        or ending in _MACHINE_ENDINGS
+        or (ending == "txt" and len(segments) == 1)
+        or whole in _MACHINE_ALONE
         or not _MACHINE_ANYWHERE.isdisjoint(segments)
         or (query and _MACHINE_QUERY.search(query))
     ):

@@ -118,7 +118,7 @@ class LogParser:
         return to_utc_ms(stamps, self._zone)
 
     def _count(self, lines: Lines, outcomes: Ints, views: Ints, codes: Ints) -> dict[str, int]:
-        """Return the lines by outcome. The adviser also learns of the `views` and their visitors."""
+        """Return the lines by outcome. The adviser also learns who made the `views`."""
         totals = np.bincount(outcomes).tolist()
         counts = {name: count for name, count in zip(OUTCOMES, totals, strict=False) if count}
         ids = lines.spans[views, Field.VISITOR_ID]

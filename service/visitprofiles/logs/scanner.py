@@ -73,7 +73,7 @@ class Scanner:
         return lines
 
     def _unwrap(self, lines: Lines, wrapped: Ints, envelopes_left: int) -> Lines:
-        """Put the lines inside in place of their envelopes, unless only the envelope is a request."""
+        """Put the lines inside in place of each envelope, unless it alone is a request."""
         ranges = lines.spans[wrapped, Field.MESSAGE].astype(np.int64)
         inner = self._scan(lines.text, ranges, envelopes_left)
         parents = wrapped[inner.owners]

@@ -35,7 +35,7 @@ class Visitors:
 
     @property
     def has_few_proxies(self) -> bool:
-        """Whether the trusted addresses taken for visitors are too few to be an intranet's users."""
+        """Whether the trusted addresses taken for visitors are too few for an intranet."""
         return len(self._proxies) < _MAX_PROXIES
 
     def identify(

@@ -14,13 +14,15 @@ from visitprofiles.sources.blocks import BLOCK_BYTES, Blocks
 STANDARD_INPUT = Path("-")
 
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
+_PIECE_BYTES = 1 << 18
+"""Decompressed at a time, and so the most that is lost before a damaged place."""
 _log = logging.getLogger(__name__)
 
 
 def open_log(path: Path) -> BinaryIO:
     """Open by descriptor: the content tells the compression, and a name could mislead."""
     try:
-        return open(os.dup(0) if path == STANDARD_INPUT else os.open(path, os.O_RDONLY), "rb")
+        return os.fdopen(os.dup(0) if path == STANDARD_INPUT else os.open(path, os.O_RDONLY), "rb")
     except IsADirectoryError:
         raise UserError(f"{path} is a folder. Name the files in it, such as {path}/*.") from None
     except OSError as error:
@@ -43,27 +45,26 @@ def read_lines(
     """
     for path in paths:
         with open_log(path) as file:
-            blocks, reported = Blocks(), 0
-            for data in _contents(file, path):
+            blocks = Blocks()
+            for data in _contents(file, path, progress or (lambda count: None)):
                 if batch := blocks.add(data):
                     yield batch
-                if progress:
-                    position = file.tell() if file.seekable() else reported + len(data)
-                    progress(position - reported)
-                    reported = position
             if batch := blocks.rest():
                 yield batch
 
 
-def _contents(file: BinaryIO, path: Path) -> Iterator[bytes]:
+def _contents(file: BinaryIO, path: Path, progress: Callable[[int], object]) -> Iterator[bytes]:
     """Yield the decompressed bytes, up to any damage."""
     pieces: list[bytes] = []
-    size = 0
+    size = reported = 0
     try:
         with xopen(file, "rb", threads=0) as reader:
-            while piece := reader.read1(BLOCK_BYTES):
+            while piece := reader.read1(_PIECE_BYTES):
                 pieces.append(piece)
                 size += len(piece)
+                position = file.tell() if file.seekable() else reported + len(piece)
+                progress(position - reported)
+                reported = position
                 if size >= BLOCK_BYTES:
                     yield b"".join(pieces)
                     pieces, size = [], 0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
+from visitprofiles.arrays import Floats
 from visitprofiles.profiles.message import Profile
 from visitprofiles.recommend.counts import Table
 from visitprofiles.recommend.memory import Tally
@@ -15,7 +15,7 @@ from visitprofiles.recommend.rows import Entries, build_rows, counted_entries, e
 from visitprofiles.recommend.sections import section_entries
 from visitprofiles.recommend.signals import PRIOR
 from visitprofiles.recommend.steps import Steps
-from visitprofiles.sessions import Sessions
+from visitprofiles.recommend.voters import Voters
 from visitprofiles.settings import Settings
 
 _TRENDING_SESSIONS = 1000
@@ -42,14 +42,12 @@ def build_recommender(
     return Recommender(pages, showable, sections, build_rows(tables, showable), PRIOR)
 
 
-def trending_votes(sessions: Sessions, stop: int, weights: Floats, numbers: Ints) -> Floats:
+def trending_votes(voters: Voters, stop: int) -> Floats:
     """Count, by page number, what the last sessions before `stop` went on to from their first."""
-    latest = np.arange(max(0, stop - _TRENDING_SESSIONS), stop)
-    sessions, weights = sessions.take(latest), weights[latest]
-    onward = Steps.of(sessions).is_new.copy()
-    onward[sessions.offsets[:-1]] = False
-    votes = np.bincount(numbers[sessions.pages[onward]], weights[sessions.owners[onward]], NO_PAGE)
-    return votes.astype(np.float32)
+    latest = voters.take(np.arange(max(0, stop - _TRENDING_SESSIONS), stop))
+    onward = Steps.of(latest.sessions).is_new.copy()
+    onward[latest.sessions.offsets[:-1]] = False
+    return np.bincount(latest.pages[onward], latest.votes[onward], NO_PAGE).astype(np.float32)
 
 
 def _single_row(table: Table, votes: Floats) -> Entries:

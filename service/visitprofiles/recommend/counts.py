@@ -9,7 +9,7 @@ import numpy as np
 from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.recommend.pages import FORGOTTEN, NO_PAGE, PAGE_BITS
 from visitprofiles.recommend.steps import DEPTH, Steps, recent_pages
-from visitprofiles.sessions import Sessions
+from visitprofiles.recommend.voters import Voters
 
 START = NO_PAGE - 1
 """Stands for the page before a session's first."""
@@ -61,10 +61,9 @@ class Counts:
         return cls(np.zeros(0, np.int64), np.zeros(0, np.float32))
 
     @classmethod
-    def of(cls, sessions: Sessions, steps: Steps, weights: Floats, numbers: Ints) -> Self:
-        """Count `sessions`. `numbers` gives the number of each of their `urls`."""
-        recent = np.append(numbers, START)[recent_pages(sessions)]
-        votes = weights[sessions.owners] * _FULL_VOTE
+    def of(cls, voters: Voters, steps: Steps) -> Self:
+        recent = np.append(voters.numbers, START)[recent_pages(voters.sessions)]
+        votes = voters.votes * _FULL_VOTE
         ballots = np.concatenate(
             _next_ballots(steps, recent, votes) + _later_ballots(steps, recent, votes)
         )
@@ -109,7 +108,8 @@ class Counts:
 
 
 def _next_ballots(steps: Steps, recent: Ints, votes: Floats) -> list[Ints]:
-    target, votes = recent[steps.targets[steps.counts], 0], votes[steps.counts]
+    targets = steps.targets[steps.counts]
+    target, votes = recent[targets, 0], votes[targets]
     last, *before = recent[steps.counts].T
     ballots = [
         _ballots(Table.NEXT, last, START, target, votes),

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Floats
 from visitprofiles.profiles import ProfileModel
 from visitprofiles.recommend.blending import EXAMPLE_SIZE
 from visitprofiles.recommend.recommender import Recommender
 from visitprofiles.recommend.replay import Replay, sample
-from visitprofiles.sessions import Sessions
+from visitprofiles.recommend.voters import Voters
 from visitprofiles.settings import Settings
 
 MAX_EXAMPLES = 6000
@@ -32,30 +32,25 @@ class Rehearsal:
 def rehearse(
     recommender: Recommender,
     profiles: ProfileModel,
-    sessions: Sessions,
-    chosen: Ints,
-    weights: Floats,
+    voters: Voters,
     after_ms: int,
     max_steps: int,
     settings: Settings,
 ) -> Rehearsal:
-    """Ask `recommender` at a sample of the chosen sessions' steps to pages after `after_ms`."""
+    """Ask `recommender` at a sample of the steps to pages viewed after `after_ms`."""
     rng = np.random.default_rng(settings.seed)
-    chosen = sample(chosen[sessions.lengths[chosen] > 1], max_steps, rng)
-    replay = Replay.of(sessions.take(chosen), settings)
-    steps: Ints = np.flatnonzero(replay.sessions.times_ms[replay.targets] > after_ms)
-    owners = replay.owners
-    step_weights = (
-        weights[chosen][owners]
-        * _STEPS_PER_SESSION
-        / np.maximum(np.bincount(owners)[owners], _STEPS_PER_SESSION)
+    chosen = sample(np.flatnonzero(voters.sessions.lengths > 1), max_steps, rng)
+    replay = Replay.of(voters.sessions.take(chosen), settings)
+    sizes = np.bincount(replay.owners, minlength=len(chosen))
+    weights = voters.weights[chosen] * _STEPS_PER_SESSION / np.maximum(sizes, _STEPS_PER_SESSION)
+    steps = sample(
+        np.flatnonzero(replay.sessions.times_ms[replay.targets] > after_ms), max_steps, rng
     )
-    steps = sample(steps, max_steps, rng)
     examples, hits = np.zeros((len(steps), EXAMPLE_SIZE), np.float32), np.zeros(len(steps), bool)
     for step, (pages, target) in enumerate(replay.take(steps)):
         memberships = profiles.memberships(pages)
         hits[step], examples[step] = recommender.rehearse(pages, memberships, target, HITS_AT)
-    return Rehearsal(examples, step_weights[steps].astype(np.float32), hits)
+    return Rehearsal(examples, weights[replay.owners[steps]].astype(np.float32), hits)
 
 
 @dataclass(frozen=True)

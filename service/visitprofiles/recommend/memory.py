@@ -9,10 +9,11 @@ from typing import Self
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
+from visitprofiles.arrays import Ints
 from visitprofiles.recommend.counts import Counts
 from visitprofiles.recommend.pages import NO_PAGE, Pages
 from visitprofiles.recommend.steps import Steps
+from visitprofiles.recommend.voters import Voters
 from visitprofiles.sessions import Sessions, Window
 from visitprofiles.settings import Settings
 
@@ -39,21 +40,13 @@ class Tally:
         pages, numbers = self.pages.with_those_of(sessions)
         return type(self)(pages, self.counts.renumbered(pages.numbers(self.pages.hashes))), numbers
 
-    def plus(
-        self,
-        sessions: Sessions,
-        chosen: Ints,
-        weights: Floats,
-        numbers: Ints,
-        max_views: int = _MAX_VIEWS,
-    ) -> Self:
+    def plus(self, voters: Voters, chosen: Ints, max_views: int = _MAX_VIEWS) -> Self:
         """Count the chosen sessions, or as many of the last of them as hold `max_views`."""
-        views_after = np.cumsum(sessions.lengths[chosen][::-1])[::-1]
+        views_after = np.cumsum(voters.sessions.lengths[chosen][::-1])[::-1]
         chunks = np.where(views_after <= max_views, views_after // _CHUNK_VIEWS, -1)
         tally = self
         for chunk in range(chunks.max(initial=-1), -1, -1):
-            part = chosen[chunks == chunk]
-            tally = tally._plus(sessions.take(part), weights[part], numbers)
+            tally = tally._plus(voters.take(chosen[chunks == chunk]))
         return tally
 
     def decayed(self, factor: float) -> Self:
@@ -62,13 +55,13 @@ class Tally:
             pages, replace(self.counts, values=self.counts.values * np.float32(factor))
         )
 
-    def _plus(self, sessions: Sessions, weights: Floats, numbers: Ints) -> Self:
-        steps = Steps.of(sessions)
-        viewed, owners = numbers[sessions.pages[steps.is_new]], sessions.owners[steps.is_new]
-        added = np.bincount(viewed, weights[owners], NO_PAGE + 1)[: len(self.pages)]
-        pages = self.pages.witnessed(viewed, sessions.visitors[owners])
+    def _plus(self, voters: Voters) -> Self:
+        sessions, steps = voters.sessions, Steps.of(voters.sessions)
+        viewed = voters.pages[steps.is_new]
+        added = np.bincount(viewed, voters.votes[steps.is_new], NO_PAGE + 1)[: len(self.pages)]
+        pages = self.pages.witnessed(viewed, sessions.visitors[sessions.owners[steps.is_new]])
         pages = replace(pages, sessions=pages.sessions + added.astype(np.float32))
-        counts = self.counts + Counts.of(sessions, steps, weights, numbers)
+        counts = self.counts + Counts.of(voters, steps)
         return type(self)(pages, counts.pruned())
 
 
@@ -91,8 +84,8 @@ class Memory:
         before = np.count_nonzero(window.sessions.ends_ms <= self.until_ms)
         return bool(window.end_ms >= self.until_ms and before <= 1.25 * self.in_window + 20)
 
-    def advanced(self, window: Window, weights: Floats, numbers: Ints, settings: Settings) -> Self:
-        """Take in the sessions that have closed. `numbers` are those of the window's pages."""
+    def advanced(self, window: Window, voters: Voters, settings: Settings) -> Self:
+        """Take in the sessions that have closed."""
         sessions, tally, until_ms = window.sessions, self.tally, self.until_ms
         if settings.half_life_windows and window.start_ms is not None and window.end_ms is not None:
             closed_ms = window.end_ms - settings.timeout_ms - _LATE_LINES_MS
@@ -101,7 +94,7 @@ class Memory:
                 half_lives = (closed_ms - until_ms) / (span_ms * settings.half_life_windows)
                 closed = (sessions.ends_ms > until_ms) & (sessions.ends_ms <= closed_ms)
                 tally = tally.decayed(0.5**half_lives)
-                tally = tally.plus(sessions, np.flatnonzero(closed), weights, numbers)
+                tally = tally.plus(voters, np.flatnonzero(closed))
                 until_ms = closed_ms
         in_window = int(np.count_nonzero(sessions.ends_ms <= until_ms))
         return type(self)(tally, until_ms, in_window)

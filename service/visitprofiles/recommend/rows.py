@@ -9,8 +9,8 @@ from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.recommend.counts import START, Counts, Table, row_keys, split_keys
 from visitprofiles.recommend.pages import NO_PAGE, PAGE_BITS
 
-ROW_LENGTH = 32
-_DOUBT = 2
+ROW_LENGTH = 40
+_DOUBT = 3
 """Added to every row's total, so that a row of few votes leaves room for the others."""
 _MAX_PAIR_COUNTS = 200_000
 

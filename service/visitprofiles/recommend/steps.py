@@ -6,13 +6,12 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Ints
 from visitprofiles.kernels import kernel
 from visitprofiles.sessions import Sessions
 
 DEPTH = 6
 """How many of a session's latest distinct pages say what comes next."""
-_SESSIONS_PER_CLIENT = 2
 
 
 @dataclass(frozen=True)
@@ -44,13 +43,6 @@ def recent_pages(sessions: Sessions) -> Ints:
     recent = np.full((len(sessions.pages), DEPTH), -1, np.int32)
     _move_to_front(sessions.pages.astype(np.int32), sessions.owners, recent)
     return recent
-
-
-def client_weights(sessions: Sessions) -> Floats:
-    """Return a weight for each session, such that no client counts for more than two."""
-    counts = pl.DataFrame({"visitor": sessions.visitors}).select(pl.len().over("visitor"))
-    weights: Floats = np.minimum(1, _SESSIONS_PER_CLIENT / counts.to_series().to_numpy())
-    return weights
 
 
 def _keys(groups: Ints, pages: Ints) -> pl.Series:

@@ -1,22 +1,22 @@
 """A window and the previous model to the next model."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
 from visitprofiles.profiles import ProfileModel, fit_profiles
 from visitprofiles.recommend.building import build_recommender, trending_votes
 from visitprofiles.recommend.experience import MAX_EXAMPLES, Experience, Rehearsal, rehearse
 from visitprofiles.recommend.memory import NEVER_MS, Memory, Tally
 from visitprofiles.recommend.model import Model
 from visitprofiles.recommend.recommender import Recommender
-from visitprofiles.recommend.steps import client_weights
+from visitprofiles.recommend.voters import Voters
 from visitprofiles.recommend.weights import fit_coefficients
 from visitprofiles.sessions import Window
 from visitprofiles.settings import Settings
 
 _HELD_OUT = 0.2
+_MAX_HELD_OUT = 3 * MAX_EXAMPLES
 _LIVE_STEPS_A_MODEL = 500
 _MAX_FRESH_VIEWS = 500_000
 
@@ -32,57 +32,42 @@ def train(window: Window, previous: Model | None, settings: Settings, *, now_ms:
 def train_on_profiles(
     window: Window, profiles: ProfileModel, previous: Model | None, settings: Settings
 ) -> Model:
-    weights = client_weights(window.sessions)
+    """Do the recommender's part of `train`."""
     memory = Memory.empty()
     if previous and settings.half_life_windows and previous.memory.fits(window):
         memory = previous.memory
     tally, numbers = memory.tally.with_pages_of(window.sessions)
-    memory = replace(memory, tally=tally)
-    trainer = _Trainer(window, profiles, weights, numbers, settings)
+    memory, voters = replace(memory, tally=tally), Voters.of(window.sessions, numbers)
+    trainer = _Trainer(voters, window.gone, profiles, settings)
 
     experience = trainer.experience(memory, previous)
-    memory = memory.advanced(window, weights, numbers, settings)
-    recommender = trainer.recommender(memory, len(window.sessions))
     if previous and experience.examples is previous.experience.examples:
         coefficients = previous.recommender.coefficients
     else:
         coefficients = fit_coefficients(experience.examples, experience.weights)
-
-    pages = replace(recommender.pages, sessions=memory.tally.pages.sessions)
-    return Model(
-        profiles,
-        replace(recommender, coefficients=coefficients),
-        replace(memory, tally=Tally(pages, memory.tally.counts)),
-        experience,
-        window.end_ms or NEVER_MS,
+    memory = memory.advanced(window, voters, settings)
+    recommender = replace(
+        trainer.recommender(memory, len(window.sessions)), coefficients=coefficients
     )
 
+    # The recommender's pages are those without private URLs, so the memory keeps them instead.
+    pages = replace(recommender.pages, sessions=memory.tally.pages.sessions)
+    memory = replace(memory, tally=Tally(pages, memory.tally.counts))
+    return Model(profiles, recommender, memory, experience, window.end_ms or NEVER_MS)
 
+
+@dataclass(frozen=True)
 class _Trainer:
-    def __init__(
-        self,
-        window: Window,
-        profiles: ProfileModel,
-        weights: Floats,
-        numbers: Ints,
-        settings: Settings,
-    ) -> None:
-        self.sessions, self.gone = window.sessions, window.gone
-        self.profiles, self.weights, self.numbers, self.settings = (
-            profiles,
-            weights,
-            numbers,
-            settings,
-        )
+    voters: Voters
+    gone: frozenset[str]
+    profiles: ProfileModel
+    settings: Settings
 
     def recommender(self, memory: Memory, stop: int) -> Recommender:
         """Build on the memory, and on the sessions before `stop` that it does not hold yet."""
-        fresh = np.flatnonzero(self.sessions.ends_ms[:stop] > memory.until_ms)
-        tally = memory.tally.plus(
-            self.sessions, fresh, self.weights, self.numbers, _MAX_FRESH_VIEWS
-        )
-        trending = trending_votes(self.sessions, stop, self.weights, self.numbers)
-        profiles = self.profiles.message.profiles
+        fresh = np.flatnonzero(self.voters.sessions.ends_ms[:stop] > memory.until_ms)
+        tally = memory.tally.plus(self.voters, fresh, _MAX_FRESH_VIEWS)
+        trending, profiles = trending_votes(self.voters, stop), self.profiles.message.profiles
         return build_recommender(tally, trending, profiles, self.gone, self.settings)
 
     def experience(self, memory: Memory, previous: Model | None) -> Experience:
@@ -93,35 +78,28 @@ class _Trainer:
         """
         if previous is None:
             return Experience.empty().with_examples(self._hold_out(memory, NEVER_MS))
-        later = np.flatnonzero(self.sessions.ends_ms > previous.end_ms)
+        sessions, after_ms = self.voters.sessions, previous.end_ms
+        later = np.flatnonzero(sessions.ends_ms > after_ms)
         if not len(later):
             return previous.experience
+        voters = self.voters.take(later[-_MAX_HELD_OUT:])
         live = rehearse(
             previous.recommender,
             previous.profiles,
-            self.sessions,
-            later,
-            self.weights,
-            previous.end_ms,
+            voters,
+            after_ms,
             _LIVE_STEPS_A_MODEL,
             self.settings,
         )
-        experience = previous.experience.with_score(live)
-        is_outgrown = self.sessions.lengths[later].sum() > previous.recommender.pages.sessions.sum()
-        return experience.with_examples(
-            self._hold_out(memory, previous.end_ms) if is_outgrown else live
-        )
+        is_outgrown = sessions.lengths[later].sum() > previous.recommender.pages.sessions.sum()
+        examples = self._hold_out(memory, after_ms) if is_outgrown else live
+        return previous.experience.with_score(live).with_examples(examples)
 
     def _hold_out(self, memory: Memory, after_ms: int) -> Rehearsal:
-        size = len(self.sessions)
-        stop = size - min(round(size * _HELD_OUT), 3 * MAX_EXAMPLES)
-        return rehearse(
+        size = len(self.voters.sessions)
+        stop = size - min(round(size * _HELD_OUT), _MAX_HELD_OUT)
+        recommender, held_out = (
             self.recommender(memory, stop),
-            self.profiles,
-            self.sessions,
-            np.arange(stop, size),
-            self.weights,
-            after_ms,
-            MAX_EXAMPLES,
-            self.settings,
+            self.voters.take(np.arange(stop, size)),
         )
+        return rehearse(recommender, self.profiles, held_out, after_ms, MAX_EXAMPLES, self.settings)

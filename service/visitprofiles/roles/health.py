@@ -1,6 +1,7 @@
 """Whether a process's loops are turning, and whether what they depend on answers."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from typing import Literal, TypeAlias
@@ -18,8 +19,9 @@ class Health:
         self._metrics = metrics
         self._clock = clock
         self._deadlines: dict[str, float] = {}
-        self._outages: dict[Dependency, float] = {}
-        """When each current outage was last logged."""
+        self._failing: dict[Dependency, set[str]] = {"kafka": set(), "store": set()}
+        """The loops that each has failed. A full Redis fails some and not others."""
+        self._logged: dict[Dependency, float] = {}
 
     def beat(self, loop: str, within_seconds: float) -> None:
         """Promise that `loop` will beat again within a time. Waiting out an outage counts."""
@@ -28,19 +30,26 @@ class Health:
     def stuck_loops(self) -> list[str]:
         return [loop for loop, deadline in self._deadlines.items() if self._clock() > deadline]
 
-    def is_up(self, dependency: Dependency) -> bool:
-        return dependency not in self._outages
+    def all_up(self) -> bool:
+        return not any(self._failing.values())
 
-    def up(self, dependency: Dependency) -> None:
-        self._metrics.dependency_up.labels(dependency).set(1)
-        self._metrics.dependency_errors.labels(dependency)
-        if self._outages.pop(dependency, None) is not None:
-            _log.info("It answers again.", extra={"dependency": dependency})
+    def up(self, dependency: Dependency, loop: str) -> None:
+        self._failing[dependency].discard(loop)
+        if not self._failing[dependency]:
+            self._metrics.dependency_up.labels(dependency).set(1)
+            self._metrics.dependency_errors.labels(dependency)
+            if self._logged.pop(dependency, None) is not None:
+                _log.info("The outage is over.", extra={"dependency": dependency})
 
-    def down(self, dependency: Dependency, error: Exception) -> None:
+    def forget(self, dependency: Dependency, loop: str) -> None:
+        """Note that `loop` has no more use for `dependency`."""
+        if loop in self._failing[dependency]:
+            self.up(dependency, loop)
+
+    def down(self, dependency: Dependency, loop: str, error: Exception) -> None:
+        self._failing[dependency].add(loop)
         self._metrics.dependency_up.labels(dependency).set(0)
         self._metrics.dependency_errors.labels(dependency).inc()
-        logged = self._outages.get(dependency)
-        if logged is None or self._clock() - logged > _REMINDER_SECONDS:
-            self._outages[dependency] = self._clock()
+        if self._clock() - self._logged.get(dependency, -math.inf) > _REMINDER_SECONDS:
+            self._logged[dependency] = self._clock()
             _log.warning("%s. Trying again.", error, extra={"dependency": dependency})

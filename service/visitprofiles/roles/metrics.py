@@ -1,7 +1,6 @@
 """The metrics of one process. Those that describe the model are in `model_metrics`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from prometheus_client import (
     CollectorRegistry,
@@ -12,10 +11,8 @@ from prometheus_client import (
     disable_created_metrics,
 )
 
+from visitprofiles.recommend import Model
 from visitprofiles.roles.model_metrics import ModelCollector
-
-if TYPE_CHECKING:
-    from visitprofiles.recommend import Model
 
 _QUICK_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
 _SLOW_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
@@ -24,7 +21,7 @@ _SLOW_SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120)
 class Metrics:
     """Every gauge has a label, so that it is absent, and not 0, until it has a value."""
 
-    def __init__(self, model: Callable[[], "Model | None"]) -> None:
+    def __init__(self, model: Callable[[], Model | None]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = CollectorRegistry()
         self.registry.register(ModelCollector(model))

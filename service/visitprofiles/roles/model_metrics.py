@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-if TYPE_CHECKING:
-    from visitprofiles.recommend import Model
+from visitprofiles.recommend import Model
 
 _Samples: TypeAlias = Iterable[tuple[object, float | None]]
 """Values, each with its label's value."""
@@ -18,7 +17,7 @@ class ModelGauge(NamedTuple):
     name: str
     text: str
     label: str | None
-    read: Callable[["Model"], _Samples]
+    read: Callable[[Model], _Samples]
 
 
 def _whole(name: str, text: str, path: str) -> ModelGauge:
@@ -26,14 +25,14 @@ def _whole(name: str, text: str, path: str) -> ModelGauge:
 
 
 def _per_run(field: str, text: str, unit: str = "") -> ModelGauge:
-    def read(model: "Model") -> _Samples:
+    def read(model: Model) -> _Samples:
         return ((run.algorithm, getattr(run, field)) for run in model.message.runs)
 
     return ModelGauge(f"algorithm_{field}{unit}", text, "algorithm", read)
 
 
 def _per_profile(field: str, text: str, unit: str = "") -> ModelGauge:
-    def read(model: "Model") -> _Samples:
+    def read(model: Model) -> _Samples:
         return ((profile.id, getattr(profile, field)) for profile in model.message.profiles)
 
     return ModelGauge(f"profile_{field}{unit}", text, "profile", read)
@@ -44,7 +43,7 @@ def _validity(field: str, text: str) -> ModelGauge:
 
 
 def _time(name: str, text: str, path: str) -> ModelGauge:
-    def read(model: "Model") -> _Samples:
+    def read(model: Model) -> _Samples:
         time = attrgetter(path)(model.message)
         return [(None, time and time.timestamp())]
 
@@ -95,7 +94,7 @@ GAUGES = (
 
 
 class ModelCollector(Collector):
-    def __init__(self, model: Callable[[], "Model | None"]) -> None:
+    def __init__(self, model: Callable[[], Model | None]) -> None:
         self._model = model
 
     def collect(self) -> Iterator[GaugeMetricFamily]:

@@ -1,16 +1,15 @@
 """What the roles of one process share."""
 
-from typing import TYPE_CHECKING
+import asyncio
 
+from visitprofiles.archive import NewerFormatError
+from visitprofiles.recommend import Model
 from visitprofiles.roles.clock import now_ms
 from visitprofiles.roles.health import Health
 from visitprofiles.roles.metrics import Metrics
 from visitprofiles.roles.status import IngestStatus, ingest_status
 from visitprofiles.settings import Settings
 from visitprofiles.store import MemoryStore, Store
-
-if TYPE_CHECKING:
-    from visitprofiles.recommend import Model
 
 
 class Service:
@@ -23,13 +22,28 @@ class Service:
         self.model: Model | None = None
         self.metrics = Metrics(lambda: self.model)
         self.health = Health(self.metrics)
+        self._loading = asyncio.Lock()
+        self._unreadable = 0
         for role in self.roles:
             self.metrics.role.labels(role, settings.site).set(1)
 
-    def adopt(self, model: "Model") -> None:
+    def adopt(self, model: Model) -> None:
         """Serve `model` unless a newer one is held, as after a restore of an old snapshot."""
         if self.model is None or model.version > self.model.version:
             self.model = model
+
+    async def load_newer_model(self) -> None:
+        """Adopt the stored model if it is newer. One in a newer format raises, but only once."""
+        async with self._loading:
+            version = (await self.store.model_state()).version
+            if version <= (self.model.version if self.model else 0) or version == self._unreadable:
+                return
+            if data := await self.store.load_model():
+                try:
+                    self.adopt(await asyncio.to_thread(Model.from_bytes, data))
+                except NewerFormatError:
+                    self._unreadable = version
+                    raise
 
     def healthy(self) -> bool:
         """False when a loop is stuck, which a restart may cure. An outage is no such case."""
@@ -37,8 +51,8 @@ class Service:
 
     def ready(self) -> bool:
         """A server can always give its fallback. Other roles need Kafka and the store."""
-        return "serve" in self.roles or (self.health.is_up("store") and self.health.is_up("kafka"))
+        return "serve" in self.roles or self.health.all_up()
 
     async def ingest_status(self) -> IngestStatus:
         """Raises `StoreUnavailable`."""
-        return ingest_status(await self.store.ledger(), {}, now_ms())
+        return ingest_status(await self.store.ledger(), now_ms())

@@ -4,8 +4,11 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel, ConfigDict
 
+from visitprofiles.logs import OUTCOMES
 from visitprofiles.store import Ledger, PartitionState
 
+PARSER_ERROR = "parser_error"
+ALL_OUTCOMES = {**OUTCOMES, PARSER_ERROR: "The parser failed on it, which is a bug."}
 LOST = "(lost)"
 """The ledger's count of records lost to retention. Its other counts are lines by outcome."""
 
@@ -40,14 +43,14 @@ def reporting(ledger: Ledger, now_ms: int) -> list[PartitionState]:
     return [state for state in ledger.partitions.values() if now_ms - state.updated_ms < _SILENT_MS]
 
 
-def ingest_status(ledger: Ledger, descriptions: dict[str, str], now_ms: int) -> IngestStatus:
+def ingest_status(ledger: Ledger, now_ms: int) -> IngestStatus:
     by_count = sorted(ledger.counts.items(), key=lambda item: -item[1])
     outcomes = {name: count for name, count in by_count if name != LOST}
     states, live = ledger.partitions.values(), reporting(ledger, now_ms)
     return IngestStatus(
         lines=sum(outcomes.values()),
         outcomes=outcomes,
-        descriptions={name: descriptions.get(name, "") for name in outcomes},
+        descriptions={name: ALL_OUTCOMES.get(name, "") for name in outcomes},
         partitions=len(live),
         lag=sum(state.lag for state in live),
         catching_up=any(state.behind for state in live),

@@ -1,5 +1,6 @@
 """The store of a single process."""
 
+import asyncio
 import time
 from bisect import bisect_left
 from collections import Counter, OrderedDict
@@ -23,6 +24,8 @@ from visitprofiles.store.contract import (
 
 MAX_OPEN_SESSIONS = 500_000
 _CHUNKS_PER_READ = 64
+_VIEWS_PER_TURN = 2000
+"""Lookups get the event loop between turns."""
 
 
 class MemoryStore:
@@ -48,12 +51,13 @@ class MemoryStore:
         self._open.clear()
 
     async def remember(self, views: pl.DataFrame, now_ms: int) -> None:
-        rows = open_rows(views, now_ms - self._ttl_ms).sort("time_ms", "page")
-        latest = rows.group_by("visitor", maintain_order=True).agg("time_ms", "page")
-        for visitor, times_ms, pages in latest.iter_rows():
-            _, known = self._open.pop(visitor, (0, ()))
-            merged = sorted({*known, *zip(times_ms, pages, strict=True)})
-            self._open[visitor] = (now_ms, tuple(merged[-MAX_OPEN_VIEWS:]))
+        rows = open_rows(views, now_ms - self._ttl_ms) if len(views) else views
+        for part in rows.iter_slices(_VIEWS_PER_TURN):
+            for visitor, time_ms, page, _ in part.iter_rows():
+                _, known = self._open.pop(visitor, (0, ()))
+                merged = sorted({*known, (time_ms, page)})
+                self._open[visitor] = (now_ms, tuple(merged[-MAX_OPEN_VIEWS:]))
+            await asyncio.sleep(0)
         while self._open and (
             len(self._open) > MAX_OPEN_SESSIONS
             or next(iter(self._open.values()))[0] < now_ms - self._ttl_ms

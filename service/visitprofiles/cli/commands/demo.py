@@ -1,0 +1,51 @@
+"""`visitprofiles demo`"""
+
+import time
+from collections.abc import AsyncIterator
+
+from visitprofiles.cli.flags import with_settings
+from visitprofiles.settings import Settings, WebSettings
+
+_MINUTE_MS = 60_000
+_SESSIONS_PER_MINUTE = 120
+_DEFAULTS = {"window_hours": 2, "recluster_every": 5, "log_style": "text"}
+
+
+@with_settings(WebSettings, also=("seed", "recluster_every"))
+def demo(settings: Settings) -> None:
+    """Run the live service on simulated traffic. It needs nothing else."""
+    from visitprofiles.cli.serving import run_service
+
+    # Variables that point at a real site's Kafka or Redis must not send made-up traffic there.
+    wanted = {*WebSettings.model_fields, "seed", "recluster_every", "log_level"}
+    given = {name: getattr(settings, name) for name in wanted & settings.model_fields_set}
+    run_service(Settings(**_DEFAULTS | given), _traffic(settings.seed), _greet)
+
+
+async def _traffic(seed: int) -> AsyncIterator[list[bytes]]:
+    """Yield two hours of history at once, and then lines as their time comes."""
+    import asyncio
+
+    from visitprofiles.simulation import Crowd, LiveTraffic, Site
+
+    now_ms = time.time_ns() // 1_000_000
+    arrival_ms = now_ms + 10_000
+    crowd = Crowd(arrival_ms, arrival_ms + 4 * _MINUTE_MS, share=0.5, every_ms=180 * _MINUTE_MS)
+    start_ms = now_ms - 135 * _MINUTE_MS
+    live = LiveTraffic(Site(seed=seed), start_ms, _SESSIONS_PER_MINUTE, crowd=crowd, seed=seed)
+    while True:
+        lines = await asyncio.to_thread(live.lines_until, time.time_ns() // 1_000_000)
+        if len(lines):
+            yield [lines.str.join("\n").item().encode()]
+        yield []
+        await asyncio.sleep(0.2)
+
+
+def _greet(url: str) -> None:
+    print(
+        f"A simulated site is live. Its profiles will be here in a few seconds:\n\n"
+        f"  Dashboard  {url}/\n"
+        f"  API        {url}/docs\n\n"
+        "A crowd with a new interest is about to arrive, for four minutes. Ctrl-C stops.\n",
+        flush=True,
+    )

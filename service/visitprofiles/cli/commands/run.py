@@ -1,0 +1,47 @@
+"""`visitprofiles run`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from visitprofiles.cli.flags import with_settings
+from visitprofiles.errors import UserError
+from visitprofiles.settings import GROUPS, Settings
+from visitprofiles.settings.service import KafkaSettings
+
+_FILE_HELP = "Follow these log files instead of Kafka, and keep all state in memory."
+
+
+@with_settings(*dict.fromkeys([KafkaSettings, *GROUPS]))
+def run(
+    settings: Settings,
+    file: Annotated[list[Path] | None, typer.Option(metavar="LOG...", help=_FILE_HELP)] = None,
+    more_files: Annotated[list[Path] | None, typer.Argument(hidden=True, metavar="")] = None,
+) -> None:
+    """Run the service, on Kafka and Redis or on log files."""
+    if more_files and not file:
+        raise UserError("To follow log files, put --file before them.")
+    _check_wiring(settings, has_files=bool(file))
+
+    from visitprofiles.cli.serving import run_service
+    from visitprofiles.sources.files import follow
+    from visitprofiles.sources.whole_files import open_log
+
+    paths = [*(file or []), *(more_files or [])]
+    for path in paths:
+        if not path.is_fifo():
+            open_log(path).close()
+    run_service(settings, follow(paths) if paths else None)
+
+
+def _check_wiring(settings: Settings, *, has_files: bool) -> None:
+    if has_files and (settings.kafka or settings.redis):
+        raise UserError(
+            "--file keeps its state in memory, and takes neither --kafka nor --redis. "
+            "To put files into Kafka, use `visitprofiles feed`."
+        )
+    if "ingest" in settings.role and not (has_files or settings.kafka):
+        raise UserError("Name what to read: --kafka HOST:PORT --redis URL, or --file LOG...")
+    if not settings.redis and not {"ingest", "model"} <= set(settings.role):
+        raise UserError("Roles in separate processes share their state through --redis URL.")

@@ -1,0 +1,25 @@
+"""Where log lines come from: Kafka (`sources.kafka`) and files (`sources.files`)."""
+
+from visitprofiles.sources.contract import (
+    Batch,
+    Items,
+    KafkaUnavailable,
+    ModelTopic,
+    Reading,
+    Source,
+    Start,
+    TopicReplaced,
+)
+from visitprofiles.sources.lines import LineSource
+
+__all__ = [
+    "Batch",
+    "Items",
+    "KafkaUnavailable",
+    "LineSource",
+    "ModelTopic",
+    "Reading",
+    "Source",
+    "Start",
+    "TopicReplaced",
+]

@@ -1,0 +1,75 @@
+"""What ingest needs from a source of lines."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol, TypeAlias
+
+from visitprofiles.arrays import Ints
+
+Items: TypeAlias = Sequence[bytes | None]
+"""Each holds one line or several."""
+
+
+class KafkaUnavailable(Exception):
+    """Kafka did not answer, or refused. It may work later."""
+
+
+class TopicReplaced(Exception):
+    """The topic was recreated, so what was read since the last seek may have skipped records."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What follows the last batch of one partition, which may be nothing."""
+
+    partition: int
+    items: Items
+    cursor: str
+    """Where to resume after it. Only the source knows what a cursor means."""
+    lag: int
+    """Records known to follow it."""
+    is_behind: bool
+    record_times_ms: Ints | None = None
+    offsets: Ints | None = None
+
+
+class Reading(NamedTuple):
+    batches: list[Batch]
+    trouble: KafkaUnavailable | None = None
+    """Why some partitions gave no batch."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where reading begins."""
+
+    cursors: dict[int, str]
+    lost_records: int = 0
+    """Records between a stored cursor and the oldest that the source still has."""
+    resets: int = 0
+    """Stored cursors that belong to an earlier life of the topic."""
+
+
+class Source(Protocol):
+    """Any call may raise `KafkaUnavailable`. After that, begin again with `join`."""
+
+    async def join(self) -> None:
+        """Wait until it is settled which partitions are ours."""
+
+    async def seek(self, stored: Mapping[int, str], now_ms: int) -> Start: ...
+
+    async def read(self) -> Reading | None:
+        """None asks for a new `join`."""
+
+    async def confirm(self) -> None:
+        """Raise `TopicReplaced` unless all that was read is safe to store."""
+
+    def commit(self, cursors: Mapping[int, str]) -> None:
+        """Tell lag monitors what is stored. It does not wait, and may fail silently."""
+
+    async def close(self) -> None: ...
+
+
+class ModelTopic(Protocol):
+    async def send(self, message: bytes, is_newest: Callable[[], Awaitable[bool]]) -> bool:
+        """Send `message`, if at the last moment it still `is_newest`. Raises `KafkaUnavailable`."""

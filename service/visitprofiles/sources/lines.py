@@ -1,0 +1,36 @@
+"""A source over any stream of lines, such as followed files."""
+
+from collections.abc import AsyncIterator, Mapping
+
+from visitprofiles.sources.contract import Batch, Items, Reading, Start
+
+
+class LineSource:
+    """One partition that can't go back, so it suits the memory store alone.
+
+    An empty batch from `batches` means that it has caught up.
+    """
+
+    def __init__(self, batches: AsyncIterator[Items]) -> None:
+        self._batches = batches
+        self._read = 0
+
+    async def join(self) -> None:
+        """There is nobody to share with."""
+
+    async def seek(self, stored: Mapping[int, str], now_ms: int) -> Start:
+        return Start({0: str(self._read)})
+
+    async def read(self) -> Reading:
+        items: Items = await anext(self._batches, [])
+        self._read += len(items)
+        return Reading([Batch(0, items, str(self._read), lag=0, is_behind=bool(items))])
+
+    async def confirm(self) -> None:
+        """A line once read stays read."""
+
+    def commit(self, cursors: Mapping[int, str]) -> None:
+        """There is nobody to tell."""
+
+    async def close(self) -> None:
+        """Files close with the stream."""

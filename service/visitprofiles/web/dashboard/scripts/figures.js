@@ -71,12 +71,17 @@ export function heatMap(label, columns, rows) {
   const cell = ({ text, heat }) =>
     el(heat < 0 ? "td.cold" : "td", { style: { "--heat": Math.abs(heat).toFixed(2) } }, text);
   const row = ({ name, cells }) => el("tr", el("th", { scope: "row" }, name), cells.map(cell));
-  const header = columns.map((name) => el("th", { scope: "col" }, wrapped(name)));
+  const header = columns.map((name) => el("th", { scope: "col" }, named(name)));
   return scrollingTable(
     label,
     el(
       "table.heat-map",
-      { style: { "--columns": columns.length } },
+      {
+        style: {
+          "--columns": columns.length,
+          "--longest": Math.max(...columns.map((name) => name.length)),
+        },
+      },
       el("thead", el("tr", el("td"), header)),
       el("tbody", rows.map(row)),
     ),

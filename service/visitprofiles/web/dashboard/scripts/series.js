@@ -4,7 +4,7 @@ import { CHANGE_WORDS } from "./changes.js";
 import { sum } from "./format.js";
 import { colourOf, cssValue } from "./theme.js";
 
-/** plotly reads tags and entities in its text. */
+/** plotly reads tags and entities in its text. The policy refuses those tags that set a style. */
 const plain = (text) =>
   text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
@@ -21,7 +21,7 @@ function profileTrace(id, label, x, y, valueFormat) {
     x,
     y,
     customdata: x.map(() => plain(label ?? `Profile ${id}`)),
-    hovertemplate: `<b>%{customdata}</b><br>${valueFormat} · %{x|%e %b %H:%M}<extra></extra>`,
+    hovertemplate: `%{customdata}<br>${valueFormat} · %{x|%e %b %H:%M}<extra></extra>`,
   };
 }
 
@@ -83,7 +83,7 @@ export function changeTrace({ snapshots, labels }, clock, since = null) {
       snapshot.changes.map((change) => ({ time: snapshot[clock], ...change })),
     );
   const describe = ({ kind, profiles }) =>
-    `<b>${CHANGE_WORDS[kind]}</b><br>${profiles.map((id) => plain(labels[id] ?? `Profile ${id}`)).join("<br>")}`;
+    `${CHANGE_WORDS[kind]}<br>${profiles.map((id) => plain(labels[id] ?? `Profile ${id}`)).join("<br>")}`;
   return {
     uid: "changes",
     type: "scatter",

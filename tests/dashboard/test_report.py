@@ -1,0 +1,90 @@
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.api import model_of
+from visitprofiles.web.dashboard import render_report
+
+MARKUP = '</script><!--<img src=x onerror=alert(1)><a href="x">&amp;%{y}$head</a>'
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    def open_report(message):
+        file = tmp_path / "report.html"
+        file.write_text(render_report(message), encoding="utf-8")
+        page.goto(file.as_uri())
+
+    return open_report
+
+
+def test_a_report_shows_its_model_and_asks_for_nothing(page, show, models):
+    message, requests = models[1].message, []
+    page.on("request", lambda request: requests.append(request.url))
+    show(message)
+    largest = message.profiles[0]
+    expect(page.locator(".card .title")).to_have_text([each.label for each in message.profiles])
+    expect(page.locator("#trend-chart .trace.bars")).to_have_count(len(message.profiles))
+    expect(page.locator("#overview")).to_contain_text(f"{message.window.sessions:,}")
+    expect(page.locator("#validity")).to_contain_text(message.validity.explanation)
+    expect(page.locator("#validity .heat-map tbody tr")).to_have_count(len(message.profiles))
+    expect(page.locator("#detail .bars").first.locator("li").first).to_contain_text(
+        f"{largest.pages[0].url}{largest.pages[0].weight:.0%}"
+    )
+    expect(page.locator("#detail .steps").first.locator("li")).to_have_text(largest.paths[0].pages)
+    moves = page.locator("#detail .heat-map tbody tr").first.locator("td").all_inner_texts()
+    assert sum(int(cell or 0) for cell in moves) == pytest.approx(100, abs=3)
+    expect(page.locator("#lookup")).to_be_hidden()
+    assert requests == [page.url]
+
+
+def test_markup_in_urls_stays_text(page, show):
+    habits = [[f"/{section}{MARKUP}/{step}" for step in "xyz"] for section in "ab"]
+    message = model_of(habits * 40).message
+    label = MARKUP + "label"
+    profiles = [each.model_copy(update={"label": label}) for each in message.profiles]
+    show(message.model_copy(update={"profiles": profiles, "notes": [MARKUP]}))
+    expect(page.locator("#detail h2")).to_have_text(label)
+    expect(page.locator("#detail .bars").first).to_contain_text(profiles[0].pages[0].url)
+    expect(page.locator(".notice")).to_have_text(MARKUP)
+    page.locator("#trend-chart .point path").first.hover(force=True)
+    expect(page.locator(".hovertext")).to_contain_text(label)
+    expect(page.locator("main img, main a")).to_have_count(0)
+
+
+def test_the_keyboard_alone_picks_a_profile_and_a_reload_keeps_it(page, show, models):
+    message = models[1].message
+    show(message)
+    for _ in range(10):
+        page.keyboard.press("Tab")
+        if page.locator(".card :focus").count():
+            break
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#detail h2")).to_have_text(message.profiles[1].label)
+    page.reload()
+    expect(page.locator("#detail h2")).to_have_text(message.profiles[1].label)
+
+
+def test_it_fits_a_phone_and_its_chart_follows_the_theme(page, show, models):
+    page.set_viewport_size({"width": 340, "height": 700})
+    page.emulate_media(color_scheme="dark")
+    show(models[1].message)
+    tick = page.locator("#trend-chart .ytick text").first
+    expect(tick).to_have_css("fill", "rgb(152, 161, 183)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 340
+    page.click("#theme")
+    expect(tick).to_have_css("fill", "rgb(95, 104, 128)")
+
+
+@pytest.mark.parametrize(
+    ("paths", "words"),
+    [([], "No sessions yet"), ([["/a"]], "Unknown|No profiles yet"), ([["/a"]] * 30, "Unknown")],
+    ids=["empty", "one session", "one page"],
+)
+def test_too_little_data_is_explained(page, show, paths, words):
+    message = model_of(paths).message
+    show(message)
+    expect(page.locator("#overview")).to_contain_text(re.compile(words))
+    for note in message.notes:
+        expect(page.locator("#overview")).to_contain_text(note)

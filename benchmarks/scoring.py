@@ -8,6 +8,10 @@ from visitprofiles.profiles.assignment import strongest
 from visitprofiles.sessions import PageTree, SessionDissimilarity, distinct_sessions
 from visitprofiles.simulation import NOISE
 
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
+START_MS = 1_740_787_200_000
+
 
 def labels_of(model, sessions):
     """Return each session's profile, or -1."""
@@ -33,3 +37,9 @@ def within_distance(sessions, labels, rng):
     groups = [distinct.of_session[labels == label] for label in np.unique(labels[labels >= 0])]
     means = [measure.between(rng.permutation(rows)[:1000], rows).mean() for rows in groups]
     return float(np.average(means, weights=[len(rows) for rows in groups]))
+
+
+def spread(values, digits=2):
+    """Return the mean of `values`, with the least and the greatest."""
+    mean, least, most = (f"{of(values):.{digits}f}" for of in (np.mean, np.min, np.max))
+    return f"{mean} ({least}-{most})"

@@ -7,7 +7,7 @@ from visitprofiles.profiles import fit_profiles
 from visitprofiles.settings import Settings
 
 BOOKS = [["/books/new/a", "/books/new/b", "/books/old/c"]] * 30 + [["/books/new/a"]] * 30
-BOOKS += [["/books/old/c", "/books/old/d"]] * 20
+BOOKS += [["/books/old/c", "/books/new/b"]] * 20
 MUSIC = [["/music/x", "/music/x", "/music/y"]] * 20 + [
     ["/music/x", "/music/y", "/books/new/a"]
 ] * 20
@@ -31,7 +31,7 @@ def test_pages_carry_their_weight_and_lift(profiles):
 
 def test_sections_sum_the_weights_of_their_pages(profiles):
     sections = {section.path: section.weight for section in profiles[0].sections}
-    assert sections == {"/books/": 2, "/books/new/": 1.125, "/books/old/": 0.875}
+    assert sections == {"/books/": 2, "/books/new/": 1.375, "/books/old/": 0.625}
 
 
 def test_doors_paths_and_lengths(profiles):
@@ -58,9 +58,7 @@ def test_a_profile_divides_into_sub_profiles(profiles):
     parts = profiles[0].sub_profiles
     assert len(parts) > 1
     assert sum(part.share for part in parts) == pytest.approx(1)
-    assert any(
-        {page.url for page in part.pages} == {"/books/old/c", "/books/old/d"} for part in parts
-    )
+    assert any({page.url for page in part.pages} == {"/books/new/a"} for part in parts)
 
 
 def test_sibling_pages_divide_too():

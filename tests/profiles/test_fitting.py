@@ -149,3 +149,12 @@ def test_any_two_windows_give_a_whole_model(first, second, hierarchy, repeats):
     assert ProfileModel.from_bytes(model.to_bytes()) == model
     for pages, expected in zip(second, model.session_memberships(window.sessions), strict=True):
         np.testing.assert_allclose(model.memberships(pages), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("algorithm", ["fcmdd", "hcmdd", "lfcmdd", "rfcmdd-median", "mixture"])
+def test_every_algorithm_finds_plain_groups(algorithm):
+    paths = [[f"/{name}/{n % 3}", f"/{name}/{n % 4}"] for n in range(60) for name in "abc"]
+    model = fit_profiles(window_of(paths), None, Settings(), now_ms=0, algorithm=algorithm)
+    assert model.message.algorithm == algorithm
+    assert sorted(profile.label for profile in model.message.profiles) == ["/a/*", "/b/*", "/c/*"]
+    assert model.message.validity.valid

@@ -67,8 +67,8 @@ def test_sessions_collapse_only_when_their_pages_are_the_same(paths):
     ("other", "expected"), [("/courses/cecs343", 0), ("/research/grants", 1), ("/", 1)]
 )
 def test_the_papers_examples(other, expected):
-    _, rows, dissimilarity = measure([["/courses/cecs345"], [other]])
-    assert dissimilarity.between(rows[:1], rows[1:]).item() == expected
+    dissimilarity = SessionDissimilarity.from_urls([["/courses/cecs345"], [other, other]])
+    assert dissimilarity.between([0], [1]).item() == expected
 
 
 def test_threads_give_the_same_rows():

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
-from visitprofiles.settings import Group
+from visitprofiles.settings import Group, Settings
 
 Command = Callable[..., None]
 
@@ -23,15 +23,15 @@ _SOURCES = {
 def with_settings(*groups: type[Group], also: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """Add the flags that `groups` declare, and pass the command the result as `settings`.
 
-    `also` names single settings of other groups.
+    `also` names single settings of other groups. A parameter of the command's own takes the place
+    of a flag with its name.
     """
 
     def decorate(command: Command) -> Command:
-        from visitprofiles.settings import Settings
-
+        own = inspect.signature(command, eval_str=True).parameters
         panels = dict.fromkeys(also, "Options")
         for group in groups:
-            panels |= dict.fromkeys(own_fields(group), str(group.__doc__))
+            panels |= {name: str(group.__doc__) for name in own_fields(group) if name not in own}
 
         @functools.wraps(command)
         def run(config: Path | None, secrets_dir: Path | None, **arguments: Any) -> None:
@@ -41,7 +41,6 @@ def with_settings(*groups: type[Group], also: tuple[str, ...] = ()) -> Callable[
             given = {name: value for name, value in flags.items() if value not in (None, [], ())}
             command(settings=load_settings(given, config, secrets_dir), **arguments)
 
-        own = inspect.signature(command, eval_str=True).parameters
         parameters = [
             *(parameter for name, parameter in own.items() if name != "settings"),
             *(_source_flag(name) for name in _SOURCES),

@@ -7,6 +7,9 @@ from visitprofiles.arrays import Floats, Ints
 from visitprofiles.kernels import kernel
 
 _MAX_SWEEPS = 12
+_SELF_SUFFICIENT = 7
+"""A community with this many times more links inside than to another does not join it.
+Modularity alone would fold a small new crowd into any large group that it brushes against."""
 
 
 def communities(graph: csr_array, start: Ints | None = None, resolution: float = 1.0) -> Ints:
@@ -78,8 +81,11 @@ def _move_nodes(
     for _ in range(_MAX_SWEEPS):
         moves = 0
         for node in order:
+            least = 0.0
             for edge in range(offsets[node], offsets[node + 1]):
-                if neighbours[edge] != node:
+                if neighbours[edge] == node:
+                    least = weights[edge] / _SELF_SUFFICIENT
+                else:
                     links[labels[neighbours[edge]]] += weights[edge]
             best = labels[node]
             totals[best] -= degrees[node]
@@ -87,7 +93,7 @@ def _move_nodes(
             for edge in range(offsets[node], offsets[node + 1]):
                 label = labels[neighbours[edge]]
                 gain = links[label] - penalty * degrees[node] * totals[label]
-                if links[label] > 0 and gain > best_gain:
+                if links[label] > least and gain > best_gain:
                     best, best_gain = label, gain
                 links[label] = 0
             moves += best != labels[node]

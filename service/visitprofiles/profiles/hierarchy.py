@@ -19,7 +19,6 @@ from visitprofiles.sessions import PagePath, Sessions
 _PREFIX_SHARE = {False: 0.8, True: 0.7}
 _PATHS_SUFFICE = {False: 0.6, True: 0.5}
 """Each bar is keyed by whether the previous model cleared it, so that choices don't flap."""
-DEBUG = {}
 
 
 @dataclass(frozen=True)
@@ -59,14 +58,14 @@ def choose_hierarchy(
     before = previous or Hierarchy()
     by_paths = Hierarchy(prefix=_shared_prefix(catalogue, before.prefix))
     urls, graph = catalogue.urls, covisit_graph(sessions, weights, rng)
-    # Anything may be viewed with the home page, so a group that formed around it would be a jumble.
+    # Anything may be viewed with a hub, so a group that formed around one would be a jumble.
     is_home = np.array([path in ((), by_paths.prefix) for path in catalogue.paths])
-    inner = links_within(graph, np.where(is_home, -1, 0))
+    was_hub = np.array([url in before.hubs for url in urls])
+    inner = links_within(graph, np.where(is_home | was_hub, -1, 0))
     top = top_groups(inner, urls, before.groups)
-    is_hub = find_hubs(graph, top, np.array([url in before.hubs for url in urls]))
+    is_hub = find_hubs(graph, top, was_hub)
 
     bar = _PATHS_SUFFICE[previous is not None and previous.kind == "paths"]
-    DEBUG.update(paths=_path_modularity(inner, catalogue, by_paths), learned=modularity(inner, top))
     if setting == "paths" or (
         setting == "auto"
         and _path_modularity(inner, catalogue, by_paths) >= bar * modularity(inner, top)

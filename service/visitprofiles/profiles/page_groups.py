@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Bools, Ints
-from visitprofiles.profiles.communities import communities, modularity
+from visitprofiles.profiles.communities import communities, compact, modularity
 from visitprofiles.profiles.covisits import links_within
 
 PageGroups: TypeAlias = dict[str, tuple[str, ...]]
@@ -14,9 +14,10 @@ PageGroups: TypeAlias = dict[str, tuple[str, ...]]
 
 _FRESH_START_GAIN = 0.02
 _PART_RESOLUTION = 2.0
-_HUB_SHARE = {False: 0.02, True: 0.015}
+_HUB_SHARE = {False: 0.005, True: 0.004}
 _HUB_LOYALTY = {False: 0.12, True: 0.18}
-_HUB_LINKS = 30
+_CLOSE_KNIT = 0.75
+_FEW_LINKS = 30
 
 
 def top_groups(graph: csr_array, urls: list[str], previous: PageGroups) -> Ints:
@@ -24,7 +25,14 @@ def top_groups(graph: csr_array, urls: list[str], previous: PageGroups) -> Ints:
     fresh = communities(graph)
     if not previous:
         return fresh
-    carried = communities(graph, _carry_over(urls, previous, 1))
+    start = compact(_carry_over(urls, previous, 1))
+    # Moving single pages never splits a group, so let a fresh group that is close-knit break away.
+    degrees = graph.sum(axis=1)
+    inside = np.bincount(fresh, links_within(graph, fresh).sum(axis=1))
+    totals = np.bincount(fresh, degrees)
+    is_knit = (inside > _CLOSE_KNIT * totals) & (inside > _FEW_LINKS)
+    breaks_away = is_knit[fresh] & (totals[fresh] < np.bincount(start, degrees)[start] / 2)
+    carried = communities(graph, np.where(breaks_away, -1 - fresh, start))
     is_stale = modularity(graph, fresh) > modularity(graph, carried) + _FRESH_START_GAIN
     return fresh if is_stale else carried
 
@@ -35,7 +43,7 @@ def find_hubs(graph: csr_array, groups: Ints, were_hubs: Bools) -> Bools:
     least = degrees.sum() * np.where(were_hubs, _HUB_SHARE[True], _HUB_SHARE[False])
     totals = np.bincount(groups, degrees)
     hubs = np.zeros(len(degrees), bool)
-    for page in np.flatnonzero(degrees >= np.maximum(least, _HUB_LINKS)):
+    for page in np.flatnonzero(degrees >= np.maximum(least, _FEW_LINKS)):
         links = graph[[page]]
         seen = np.bincount(groups[links.indices], links.data, len(totals)) / degrees[page]
         others = totals - degrees[page] * (np.arange(len(totals)) == groups[page])

@@ -8,6 +8,7 @@ import numpy as np
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering import METHODS, Method
 from visitprofiles.profiles.merging import Linkage
+from visitprofiles.profiles.mixing import mix, supported_labels
 from visitprofiles.profiles.partition import Partition, Rules, cluster
 from visitprofiles.profiles.scene import Scene
 from visitprofiles.profiles.validity import Chains
@@ -48,6 +49,8 @@ def run_algorithm(
     imitating: Run | None = None,
 ) -> Run:
     """Label the scene. One that is `imitating` another run, on other data, may cut corners."""
+    if algorithm == "mixture":
+        return _run_mixture(scene, imitating.n_profiles if imitating else None, settings, rng)
     method, space = _method(algorithm, settings), scene.space
     if imitating:
         method = replace(method, swaps=_IMITATION_SWAPS, max_iterations=0)
@@ -68,6 +71,18 @@ def run_algorithm(
         Partition(space.medoids(found.fit.medoids), found.groups.tolist(), found.n_profiles),
         warm_started=bool(previous.medoids),
     )
+
+
+def _run_mixture(
+    scene: Scene, clusters: int | None, settings: ProfileSettings, rng: np.random.Generator
+) -> Run:
+    """It has no medoids, so its model can be read but can't answer lookups."""
+    mixture, memberships, bits = mix(scene, clusters, settings, rng)
+    labels, count = supported_labels(memberships, scene.weights, settings)
+    by_object = np.zeros((len(scene.space.dissimilarity), memberships.shape[1]), np.float32)
+    by_object[scene.space.of_session] = memberships
+    steps = mixture.iterations
+    return Run("mixture", scene, labels, count, by_object, bits, steps, Partition(), False)
 
 
 def _method(algorithm: str, settings: ProfileSettings) -> Method:

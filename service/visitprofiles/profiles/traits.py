@@ -16,9 +16,9 @@ from visitprofiles.profiles.message import PageShare, PageWeight, Section
 from visitprofiles.sessions import PageSets
 
 _TELLING_ALONE = 0.6
-"""A label takes a second name unless its first sets the profile apart by this much."""
-_SECTION_HANDICAP = 0.95
-_OWNED = 0.8
+"""A label takes a second name unless its first is this common in the group, and its own."""
+_SECTION_HANDICAP = 0.85
+_OWNED = 0.6
 _LEAST_MERIT = 0.01
 _MAX_NAME = 44
 
@@ -83,10 +83,11 @@ class Traits:
         The group is the part `size` of a whole, whose shares are `whole`.
         """
         scores = (shares - whole) / max(1 - size, 1e-3)
-        # A section names a group only as far as the group has it to itself.
+        # A section names a group only if most of the group goes there, and few others do.
         owned = size * shares / np.maximum(whole, 1e-9)
         is_section = np.arange(len(shares)) >= self.n_pages
-        merits = scores * np.where(is_section, np.minimum(owned / _OWNED, _SECTION_HANDICAP), 1)
+        fitness = _SECTION_HANDICAP * np.minimum(owned / _OWNED, 1) * (shares > 0.5)
+        merits = scores * np.where(is_section, fitness, 1)
         ranked = top(merits * (merits > _LEAST_MERIT), 20) or top(shares[: self.n_pages], 1)
         chosen: list[str] = []
         for trait in ranked:
@@ -94,7 +95,7 @@ class Traits:
             if is_free and any(_nested(name, other) for other in chosen):
                 continue
             if is_free and chosen:
-                is_telling = scores[ranked[0]] >= _TELLING_ALONE
+                is_telling = min(scores[ranked[0]], owned[ranked[0]]) >= _TELLING_ALONE
                 if len(chosen) > 1 or is_telling or merits[trait] < merits[ranked[0]] / 2:
                     break
             chosen.append(name)

@@ -2,6 +2,7 @@
 
 from visitprofiles.sessions.cutting import cut_sessions, open_session
 from visitprofiles.sessions.dissimilarity import SessionDissimilarity
+from visitprofiles.sessions.sequences import read_sequences
 from visitprofiles.sessions.sets import Distinct, PageSets, distinct_sessions
 from visitprofiles.sessions.table import Sessions
 from visitprofiles.sessions.tree import PagePath, PageTree, url_path
@@ -18,6 +19,7 @@ __all__ = [
     "cut_sessions",
     "distinct_sessions",
     "open_session",
+    "read_sequences",
     "recent_window",
     "url_path",
     "whole_window",

@@ -40,6 +40,14 @@ def cut_sessions(views: pl.DataFrame, settings: SessionSettings) -> tuple[Sessio
     return sessions.take(by_start).without_unused_urls(), dropped
 
 
+def untimed_sessions(pages: pl.Series, lengths: Ints) -> Sessions:
+    """Return the sessions that take `lengths` of `pages` in turn, each by a visitor of its own."""
+    urls, numbers = _number_pages(pages)
+    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    visitors = np.arange(len(lengths), dtype=np.uint64)
+    return Sessions(urls, offsets, numbers, np.zeros(len(numbers), np.int64), visitors)
+
+
 def open_session(
     views: Iterable[tuple[int, str]], settings: SessionSettings, now_ms: int
 ) -> list[str]:

@@ -5,6 +5,7 @@ them: whether it is in the target, and its summed URL similarity to the target's
 session's two similarities are then sums of table rows, which vectorise across the block.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -26,6 +27,16 @@ class SessionDissimilarity:
 
     sets: PageSets
     tree: PageTree
+
+    @classmethod
+    def from_urls(cls, sessions: Sequence[Sequence[str]], *, repeats: bool = False) -> Self:
+        """Return the paper's measure, with one object for each list of URLs."""
+        if not all(len(pages) and not isinstance(pages, str) for pages in sessions):
+            raise ValueError("Each session must be a list of one or more URLs.")
+        numbers: dict[str, int] = {}
+        sets = [[numbers.setdefault(url, len(numbers)) for url in pages] for pages in sessions]
+        counted = sets if repeats else [list(set(pages)) for pages in sets]
+        return cls(PageSets.from_lists(counted), PageTree.from_urls(numbers))
 
     def __len__(self) -> int:
         return len(self.sets)

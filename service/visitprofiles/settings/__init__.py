@@ -4,13 +4,14 @@ from visitprofiles.settings.group import Group
 from visitprofiles.settings.logs import LogSettings
 from visitprofiles.settings.profiles import ProfileSettings
 from visitprofiles.settings.recommend import RecommendSettings
-from visitprofiles.settings.service import ServiceSettings
+from visitprofiles.settings.service import KafkaSettings, ServiceSettings
 from visitprofiles.settings.sessions import SessionSettings, WindowSettings
 from visitprofiles.settings.web import WebSettings
 
 __all__ = [
     "GROUPS",
     "Group",
+    "KafkaSettings",
     "LogSettings",
     "ProfileSettings",
     "RecommendSettings",
@@ -22,6 +23,7 @@ __all__ = [
 ]
 
 GROUPS: tuple[type[Group], ...] = (
+    KafkaSettings,
     ServiceSettings,
     WebSettings,
     LogSettings,

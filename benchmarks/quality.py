@@ -1,0 +1,160 @@
+"""The quality of the profiles, beside the papers' literal pipeline and TF-IDF with k-means."""
+
+import argparse
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from scipy.sparse import csr_array
+from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from benchmarks.harness import print_table
+from benchmarks.public_data import public_views
+from benchmarks.scoring import (
+    HOUR_MS,
+    START_MS,
+    adjusted_rand,
+    labels_of,
+    planted_profiles,
+    spread,
+    within_distance,
+)
+from visitprofiles.clustering import METHODS, fit_medoids, fuzzy_memberships, spanning_tree_groups
+from visitprofiles.profiles import fit_profiles
+from visitprofiles.profiles.calibration import effect_size, shuffle_pages, trial_sample
+from visitprofiles.profiles.scene import Scene
+from visitprofiles.profiles.validity import Chains
+from visitprofiles.sessions import PageSets, PageTree, SessionDissimilarity, whole_window
+from visitprofiles.settings import Settings
+from visitprofiles.simulation import Site, simulate
+
+LAYOUTS = ("deep", "flat", "blog", "prefixed")
+
+
+def fit(window, seed):
+    return fit_profiles(window, None, Settings(seed=seed), now_ms=START_MS)
+
+
+def ours(window, seed, _):
+    return labels_of(fit(window, seed), window.sessions)
+
+
+def literal(window, seed, _):
+    """LFCMdd on every session from initialisation III, the spanning-tree cut, and 1% support."""
+    sessions = window.sessions
+    measure = SessionDissimilarity(PageSets.of(sessions), PageTree.from_urls(sessions.urls))
+    method = METHODS["lfcmdd"].as_published()
+    found = fit_medoids(measure, None, method, rng=np.random.default_rng(seed))
+    memberships = fuzzy_memberships(found.distances, method.fuzzifier)
+    groups = spanning_tree_groups(
+        found.distances[found.medoids], memberships, np.ones(len(measure))
+    )
+    labels = groups[found.distances.argmin(axis=1)]
+    return np.where(np.bincount(labels)[labels] >= 0.01 * len(labels), labels, -1)
+
+
+def k_means(window, seed, clusters):
+    sets = PageSets.of(window.sessions)
+    counts = csr_array((np.ones(len(sets.pages)), sets.pages, sets.offsets.astype(np.int32)))
+    vectors = TfidfTransformer().fit_transform(counts)
+    return KMeans(clusters, n_init=10, random_state=seed).fit_predict(vectors)
+
+
+PIPELINES = {"visitprofiles": ours, "papers, literally": literal, "TF-IDF, k-means": k_means}
+
+
+def planted_site(layout, seed):
+    """Return 10,000 sessions, a fifth of them noise, of 4 to 13 profiles by the seed."""
+    site = Site(layout, profiles=4 + seed % 10, seed=seed)
+    traffic = simulate(site, START_MS, START_MS + 20 * HOUR_MS, 500 / 60, noise=0.2, seed=seed)
+    return traffic, whole_window(traffic.views, Settings())
+
+
+def planted(seeds):
+    rows = []
+    for layout in LAYOUTS:
+        scores = {name: [] for name in PIPELINES}
+        for seed in seeds:
+            traffic, window = planted_site(layout, seed)
+            truth = planted_profiles(traffic, window.sessions)
+            for name, pipeline in PIPELINES.items():
+                labels = pipeline(window, seed, traffic.site.profiles)
+                scores[name].append(adjusted_rand(truth, labels))
+        rows.append([layout, *map(spread, scores.values())])
+    print_table("Planted profiles: adjusted Rand index", ["layout", *PIPELINES], rows)
+
+
+def real(seeds):
+    rows = []
+    for log in ("nasa-1995", "blog-2016", "BMS"):
+        window = whole_window(public_views(log), Settings())
+        clusters = len(fit(window, 0).message.profiles)
+        for name, pipeline in PIPELINES.items():
+            runs = [_describe(window.sessions, pipeline(window, seed, clusters)) for seed in seeds]
+            counts, *figures = zip(*runs, strict=True)
+            rows.append([log, name, spread(counts, 0), *(spread(each, 3) for each in figures)])
+    header = ["log", "", "profiles", "covered", "largest", "its top page", "within"]
+    print_table("Real logs (k-means is given our number of profiles)", header, rows)
+
+
+def _describe(sessions, labels):
+    sizes = np.bincount(labels[labels >= 0])
+    top_page = np.bincount(PageSets.of(sessions.take(labels == sizes.argmax())).pages).max()
+    return (
+        np.count_nonzero(sizes),
+        sizes.sum() / len(labels),
+        sizes.max() / len(labels),
+        top_page / sizes.max(),
+        within_distance(sessions, labels, np.random.default_rng(0)),
+    )
+
+
+def verdicts(seeds):
+    """Ten runs a seed on structureless data, and one a seed on each source as it is."""
+    nasa = whole_window(public_views("nasa-1995"), Settings())
+    rows = []
+    for source in ("nasa-1995", "deep", "flat"):
+        tally = []
+        for seed in seeds:
+            window = nasa if source == "nasa-1995" else planted_site(source, seed)[1]
+            rng, model = np.random.default_rng(seed), fit(window, seed)
+            validity = model.message.validity
+            tally.append(("as it is", validity.valid, validity.p_value))
+            for _ in range(10):
+                shuffled = replace(window, sessions=shuffle_pages(window.sessions, rng))
+                on_trial = fit(shuffled, seed).message.validity
+                tally.append(("pages shuffled", on_trial.valid, on_trial.p_value))
+            tally += [("random labels", *run) for run in _random_labels(window, model, rng)]
+        runs = pl.DataFrame(tally, ["case", "valid", "p"], orient="row")
+        counts = runs.group_by("case", maintain_order=True).agg(
+            pl.len(), pl.col("valid").sum(), (pl.col("p") < 0.01).sum()
+        )
+        rows += [[source, *row] for row in counts.iter_rows()]
+    print_table("Verdicts", ["source", "case", "runs", "valid", "chi-square passes"], rows)
+
+
+def _random_labels(window, model, rng):
+    sessions, validity = window.sessions, model.message.validity
+    scene = Scene.of_window(window, None, [], Settings(), rng)
+    count = len(model.message.profiles)
+    for _ in range(10):
+        labels = rng.permutation(labels_of(model, sessions)) % (count + 1)
+        rows = trial_sample(sessions, scene.weights, rng)
+        effect, _ = effect_size(sessions.take(rows), labels[rows], scene.categories)
+        chains = Chains.of(sessions, labels, scene.weights, count, scene.categories)
+        yield effect > validity.effect_threshold, chains.figures()["p_value"]
+
+
+def main():
+    parts = {part.__name__: part for part in (planted, real, verdicts)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    parser.add_argument("--seeds", type=int, default=10)
+    arguments = parser.parse_args()
+    for name in [arguments.only] if arguments.only else parts:
+        parts[name](range(arguments.seeds))
+
+
+if __name__ == "__main__":
+    main()

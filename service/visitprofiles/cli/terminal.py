@@ -1,0 +1,35 @@
+"""What commands share in writing to a terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+_PIPE_WIDTH = 140
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Return text from a log or a file as it may be shown: no markup, no control characters."""
+    return Text("".join(each if each.isprintable() else "\ufffd" for each in text), style)
+
+
+def output() -> Console:
+    """Return the console for results. A pipe has no width of its own, so it gets a generous one."""
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = max(console.width, _PIPE_WIDTH)
+    return console
+
+
+@contextmanager
+def working(description: str) -> Iterator[None]:
+    """Show a moving bar on standard error, if that is a terminal, for work of unknown length."""
+    console = Console(stderr=True)
+    columns = TextColumn(description), BarColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        bar.add_task(description, total=None)
+        yield

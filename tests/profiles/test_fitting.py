@@ -54,6 +54,11 @@ def test_a_stored_model_goes_on_as_if_it_had_stayed_in_memory(planted):
     assert following.message.version == model.message.version + 1
     assert following.message.changes == []
     assert following.message.drift < 0.05
+    parts = [
+        {part.label for each in fitted.message.profiles for part in each.sub_profiles}
+        for fitted in (model, following)
+    ]
+    assert len(parts[0] & parts[1]) >= 0.7 * len(parts[0])
 
 
 def test_the_order_of_lines_and_the_visitor_key_change_nothing():
@@ -151,10 +156,18 @@ def test_any_two_windows_give_a_whole_model(first, second, hierarchy, repeats):
         np.testing.assert_allclose(model.memberships(pages), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize("algorithm", ["fcmdd", "hcmdd", "lfcmdd", "rfcmdd-median", "mixture"])
-def test_every_algorithm_finds_plain_groups(algorithm):
+@pytest.mark.parametrize("algorithm", ["fcmdd", "hcmdd", "lfcmdd", "rfcmdd-median"])
+def test_every_medoid_method_finds_plain_groups(algorithm):
     paths = [[f"/{name}/{n % 3}", f"/{name}/{n % 4}"] for n in range(60) for name in "abc"]
     model = fit_profiles(window_of(paths), None, Settings(), now_ms=0, algorithm=algorithm)
     assert model.message.algorithm == algorithm
     assert sorted(profile.label for profile in model.message.profiles) == ["/a/*", "/b/*", "/c/*"]
     assert model.message.validity.valid
+
+
+def test_the_mixture_tells_apart_sessions_with_the_same_pages_in_another_order():
+    paths = [["/a", "/b", "/c"] * 2] * 120 + [["/c", "/b", "/a"] * 2] * 80
+    settings = Settings(hierarchy="paths")
+    model = fit_profiles(window_of(paths), None, settings, now_ms=0, algorithm="mixture")
+    entries = [(each.sessions, each.entry_pages[0].url) for each in model.message.profiles]
+    assert entries == [(120, "/a"), (80, "/c")]

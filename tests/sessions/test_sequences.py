@@ -12,7 +12,7 @@ from visitprofiles.sessions import read_sequences
         "\ufeff# comment\r\nnews,/a/b,news\r\n\r\ntech,,\r\n,,\r\n",
         '"news";"/a/b";"news"\n\ttech \n',
         '{"pages": ["/news", "/a/b", "/news"], "visitor": 1}\n{"pages": []}\n{"pages": ["/tech"]}',
-        "% Different categories found in input file:\n\ntech news\n\n% Sequences:\n\n2 /a/b 2 \n1 \n",
+        "% Different categories found in input file:\n\ntech news\n\n% Sequences:\n\n2 /a/b 2 \n1",
     ],
 )
 def test_each_spelling_gives_the_same_sessions(text):

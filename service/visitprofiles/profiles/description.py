@@ -1,16 +1,18 @@
 """The served run as the message tells it: who each profile is, and what it is like."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from visitprofiles.arrays import Floats
 from visitprofiles.profiles.assignment import profile_memberships, strongest
+from visitprofiles.profiles.drilling import divide
 from visitprofiles.profiles.identity import Register, drift, identify
 from visitprofiles.profiles.members import Members
 from visitprofiles.profiles.message import Change, Profile, Validity
 from visitprofiles.profiles.model import Memory
 from visitprofiles.profiles.notes import notes_on
+from visitprofiles.profiles.partition import Partition
 from visitprofiles.profiles.portraits import portray
 from visitprofiles.profiles.runs import Run
 from visitprofiles.profiles.separation import measure_separation
@@ -29,6 +31,7 @@ class Description:
     changes: list[Change]
     drift: float | None
     notes: list[str]
+    parts: dict[int, Partition] = field(default_factory=dict)
 
 
 def describe_nothing(register: Register) -> Description:
@@ -60,7 +63,12 @@ def describe(
 
     separation = measure_separation(space.dissimilarity, members, run.memberships, rng)
     least = settings.min_page_visitors
-    profiles = portray(window, run, register.ids, members, traits, separation, least, rng)
+    divisions = [
+        divide(space, members, rows, within, before.parts.get(id_, Partition()), traits, least, rng)
+        for id_, rows, within in zip(register.ids, members.rows, separation.within, strict=True)
+    ]
+    parts = {id_: each.partition for id_, each in zip(register.ids, divisions, strict=True)}
+    profiles = portray(window, run, register.ids, members, traits, separation, divisions, least)
     validity = Validity.model_validate(
         dict(judged)
         | run.chains.figures()
@@ -69,7 +77,7 @@ def describe(
             "indistinct_pairs": run.chains.indistinct_pairs(register.ids),
         }
     )
-    return Description(profiles, validity, register, changes, moved, notes)
+    return Description(profiles, validity, register, changes, moved, notes, parts)
 
 
 def _overlap(space: Space, members: Members, before: Memory) -> Floats:

@@ -71,7 +71,8 @@ def _fit(
         # Each step starts afresh, so that none hangs on how many draws another made.
         return np.random.default_rng([settings.seed, before.fits])
 
-    earlier = [medoid for partition in before.partitions.values() for medoid in partition.medoids]
+    partitions = [*before.partitions.values(), *before.parts.values()]
+    earlier = [medoid for partition in partitions for medoid in partition.medoids]
     scene = Scene.of_window(window, before.hierarchy, earlier, settings, rng())
     runs, seconds = {}, {}
     for name in algorithms:
@@ -85,6 +86,7 @@ def _fit(
     memory = Memory(
         partitions={name: run.partition for name, run in runs.items()},
         served=served.partition,
+        parts=description.parts,
         hierarchy=scene.hierarchy,
         register=description.register,
         yardstick=yardstick,

@@ -31,6 +31,8 @@ class Memory:
     """Each algorithm's next warm start."""
     served: Partition = field(default_factory=Partition)
     """Its profiles are in the order of the message's, and of `register.present`."""
+    parts: dict[int, Partition] = field(default_factory=dict)
+    """The sub-profiles of each profile, by its id."""
     hierarchy: Hierarchy | None = None
     register: Register = field(default_factory=Register)
     yardstick: Yardstick | None = None

@@ -50,6 +50,9 @@ class Clustering:
     memberships: Floats
     """Each object's memberships of the profiles, in no particular order."""
 
+    def partition(self, medoids: list[Medoid]) -> Partition:
+        return Partition(medoids, self.groups.tolist(), self.n_profiles)
+
 
 def cluster(
     dissimilarity: Dissimilarity,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from visitprofiles.arrays import Ints
-from visitprofiles.profiles.drilling import sub_profiles
+from visitprofiles.profiles.drilling import Division
 from visitprofiles.profiles.journeys import typical_paths
 from visitprofiles.profiles.members import Members
 from visitprofiles.profiles.message import Profile
@@ -28,12 +28,12 @@ def portray(
     members: Members,
     traits: Traits,
     separation: Separation,
+    divisions: Sequence[Division],
     min_sessions: int,
-    rng: np.random.Generator,
 ) -> list[Profile]:
-    """Return the run's profiles. No path or sub-profile has fewer than `min_sessions`."""
+    """Return the run's profiles. No typical path has fewer than `min_sessions`."""
     labels, weights, chains = run.labels, run.scene.weights, run.chains
-    catalogue, dissimilarity = run.scene.catalogue, run.scene.space.dissimilarity
+    catalogue = run.scene.catalogue
     sessions, sample = window.sessions, members.sessions
     shares = np.bincount(labels, weights) / weights.sum()
     is_recent = sessions.ends_ms >= sessions.ends_ms.max() - _RECENT_MS
@@ -66,9 +66,7 @@ def portray(
             equilibrium=equilibria[at].round(5).tolist(),
             transitions=transitions[at].round(4).tolist(),
             residuals=residuals[at].round(2).tolist(),
-            sub_profiles=sub_profiles(
-                dissimilarity, members, at, within, traits, min_sessions, rng
-            ),
+            sub_profiles=divisions[at].parts,
         )
     return list(profiles.values())
 

@@ -68,7 +68,7 @@ def run_algorithm(
         found.memberships,
         found.fit.objective,
         found.fit.iterations,
-        Partition(space.medoids(found.fit.medoids), found.groups.tolist(), found.n_profiles),
+        found.partition(space.medoids(found.fit.medoids)),
         warm_started=bool(previous.medoids),
     )
 

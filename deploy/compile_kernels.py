@@ -1,0 +1,33 @@
+"""Fills numba's cache, so that a new container compiles nothing. The Dockerfile runs it.
+
+numba compiles a kernel when it is first called, so this does once what the service does.
+"""
+
+from visitprofiles.logs import LogParser
+from visitprofiles.recommend import Model, train
+from visitprofiles.sessions import recent_window
+from visitprofiles.settings import Settings
+from visitprofiles.simulation import Site, simulate
+
+START_MS = 1_700_000_000_000
+HOUR_MS = 3_600_000
+JSON_LINE = (
+    b'{"message": "{\\"time\\": 1700000000, \\"url\\": \\"/\\", \\"ip\\": \\"192.0.2.1\\"}"}'
+)
+
+
+def main() -> None:
+    settings = Settings()
+    parser = LogParser(settings)
+    parser.parse([JSON_LINE], now_ms=START_MS)
+    for layout in ("deep", "flat"):
+        model = None
+        for end_ms in (START_MS + HOUR_MS, START_MS + 2 * HOUR_MS):
+            lines = simulate(Site(layout), START_MS, end_ms, 50).lines["line"]
+            views = parser.parse([line.encode() for line in lines], now_ms=end_ms).views
+            trained = train(recent_window(views, settings), model, settings, now_ms=end_ms)
+            model = Model.from_bytes(trained.to_bytes())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,129 @@
+# Each alert has an entry of its name in docs/runbook.md. `job` tells sites apart.
+groups:
+  - name: visitprofiles-processes
+    rules:
+      - alert: VisitprofilesProcessDown
+        expr: up{job=~"visitprofiles.*"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer."
+
+      # With service discovery a dead process has no `up` at all.
+      - alert: VisitprofilesRoleMissing
+        expr: >
+          max by (job, role) (max_over_time(visitprofiles_role[1d]))
+          unless max by (job, role) (visitprofiles_role)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No process has the role {{ $labels.role }}."
+
+      - alert: VisitprofilesDependencyDown
+        expr: min by (job, dependency) (visitprofiles_dependency_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "A process can't use its {{ $labels.dependency }}."
+
+  - name: visitprofiles-ingest
+    rules:
+      - alert: VisitprofilesIngestBehind
+        expr: >
+          sum by (job) (max by (job, partition) (visitprofiles_consumer_lag_records))
+          > 1000 + 60 * sum by (job) (rate(visitprofiles_lines_total[5m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} records wait: over a minute of reading."
+
+      - alert: VisitprofilesNoPageViews
+        expr: >
+          max by (job) (visitprofiles_role{role="ingest"})
+          unless sum by (job) (rate(visitprofiles_lines_total{outcome="page_view"}[5m])) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: No page view has arrived for an hour.
+
+      - alert: VisitprofilesLinesUnrecognised
+        expr: >
+          sum by (job) (rate(visitprofiles_lines_total{outcome="unrecognised"}[10m]))
+          / sum by (job) (rate(visitprofiles_lines_total[10m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of lines are in no known format."
+
+      - alert: VisitprofilesViewsInTheFuture
+        expr: >
+          sum by (job) (rate(visitprofiles_lines_total{outcome="future"}[10m]))
+          / sum by (job) (rate(visitprofiles_lines_total{outcome=~"future|page_view"}[10m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of page views are dropped as dated ahead."
+
+      # A process can find a gap before its first scrape, which `increase` would not see.
+      - alert: VisitprofilesRecordsLost
+        expr: >
+          sum by (job) (
+            visitprofiles_lost_records_total - visitprofiles_lost_records_total offset 1h >= 0
+            or visitprofiles_lost_records_total
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka deleted {{ $value | humanize }} records before they were read."
+
+  - name: visitprofiles-model
+    rules:
+      - alert: VisitprofilesModelStale
+        expr: time() - min by (job) (visitprofiles_model_created_timestamp_seconds) > 600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A process holds a model that is {{ $value | humanizeDuration }} old."
+
+      - alert: VisitprofilesNoModel
+        expr: >
+          max by (job, instance) (visitprofiles_role{role="serve"})
+          unless on (job, instance) visitprofiles_model_created_timestamp_seconds
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has no model, so its lookups are empty."
+
+      - alert: VisitprofilesReclusteringFails
+        expr: sum by (job) (increase(visitprofiles_reclustering_failures_total[10m])) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: Reclustering keeps failing. The last good model is served.
+
+      - alert: VisitprofilesProfilesInvalid
+        expr: max by (job) (visitprofiles_validity_valid) == 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: The profiles are no stronger than those of shuffled sessions.
+
+  - name: visitprofiles-lookups
+    rules:
+      - alert: VisitprofilesLookupsSlow
+        expr: >
+          histogram_quantile(
+            0.99, sum by (job, le) (rate(visitprofiles_lookup_duration_seconds_bucket[5m]))
+          ) > 0.05
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One lookup in a hundred takes over 50 ms.
+
+      - alert: VisitprofilesVisitorsNotFound
+        expr: >
+          sum by (job) (rate(visitprofiles_visitor_lookups_total{found="false"}[15m]))
+          / sum by (job) (rate(visitprofiles_visitor_lookups_total[15m])) > 0.9
+          and sum by (job) (increase(visitprofiles_visitor_lookups_total[15m])) > 50
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of lookups by visitor find no session."

@@ -28,7 +28,7 @@ def simulate(
     crowd: Annotated[
         float, Option(min=0, max=1, help="Share of sessions that a passing crowd takes.")
     ] = 0.15,
-    seed: Annotated[int, Option(min=0, help="Seed of all random choices.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Seed of the traffic. The site stays the same.")] = 0,
     end: Annotated[
         datetime | None, Option(help="When the log ends, in UTC.", show_default="now")
     ] = None,
@@ -48,7 +48,7 @@ def simulate(
     end_ms = int((end.replace(tzinfo=UTC) if end else datetime.now(UTC)).timestamp()) * 1000
     span_ms = round(hours * 3_600_000)
     traffic = simulation.simulate(
-        simulation.Site(layout, profiles, pages, seed),
+        simulation.Site(layout, profiles, pages),
         end_ms - span_ms,
         end_ms,
         sessions_per_minute,

@@ -1,6 +1,6 @@
 """A whole fit: sample, seed, swap, alternate, and measure every object against the result."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from visitprofiles.clustering.search import Search
 from visitprofiles.clustering.seeding import seed_medoids
 from visitprofiles.clustering.swaps import swap_medoids
 
-_WARM_EFFORT = 0.2
+_WARM_EFFORT = 0.25
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def fit_medoids(
     """
     weights = checked_weights(weights, len(dissimilarity))
     start = _checked_start(start, len(weights))[: method.clusters]
-    rows, sample_weights = _search_rows(weights, method, start, rng)
+    rows, sample_weights, method = _plan(weights, method, start, rng)
     sample = dissimilarity if len(rows) == len(weights) else dissimilarity.take(rows)
     found, scales, iterations = _find(
         sample, sample_weights, method, np.searchsorted(rows, start), rng
@@ -71,15 +71,20 @@ def _checked_start(start: Ints | None, size: int) -> Ints:
     return given
 
 
-def _search_rows(
+def _plan(
     weights: Floats, method: Method, start: Ints, rng: np.random.Generator
-) -> tuple[Ints, Floats]:
-    counts = weights > 0
-    if method.sample_size and np.count_nonzero(counts) > method.sample_size:
-        size = method.sample_size // (2 if len(start) == method.clusters else 1)
-        return weighted_sample(weights, max(size, 10 * method.clusters), start, rng)
-    counts[start] = True
-    return np.flatnonzero(counts), weights[counts]
+) -> tuple[Ints, Floats, Method]:
+    """Return the rows to search, their weights, and the method that suits so many."""
+    size = method.sample_size
+    if size is None or np.count_nonzero(weights) <= size:
+        rows = np.union1d(np.flatnonzero(weights), start)
+        return rows, weights[rows], method
+    if len(start) == method.clusters:
+        # On a sample, chance alone can seem a gain.
+        size, method = size // 2, replace(method, inertia=2 * method.inertia)
+    else:
+        method = replace(method, swaps=2 * method.swaps)  # There is more to choose from.
+    return *weighted_sample(weights, max(size, 10 * method.clusters), start, rng), method
 
 
 def _find(

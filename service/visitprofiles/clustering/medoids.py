@@ -10,6 +10,7 @@ from visitprofiles.clustering.dissimilarity import Dissimilarity
 from visitprofiles.clustering.method import Method
 
 _COLUMNS = 64
+_JUDGES, _SHORTLIST = 256, 2
 _ROUNDING = 1e-6
 
 
@@ -49,6 +50,8 @@ class Medoids:
             costs = summed_dissimilarities(self.dissimilarity, pull)
             return candidates, np.take_along_axis(costs, candidates, axis=1)
         strongest = _strongest(by_cluster, kept, self.method.candidates)
+        if self.method.sample_size and len(kept) > 4 * _JUDGES:
+            strongest = _shortlist(self.dissimilarity, pull, strongest)
         candidates = np.column_stack([self.indices, strongest])
         return candidates, _candidate_costs(self.dissimilarity, pull, candidates)
 
@@ -65,6 +68,16 @@ def _strongest(memberships: Floats, kept: Floats, count: int) -> Ints:
     """Return X(p) for each cluster: the kept objects with the highest memberships."""
     weakness = np.where(kept > 0, -memberships, 1)
     return np.sort(np.argpartition(weakness, min(count, len(kept)) - 1)[:, :count])
+
+
+def _shortlist(dissimilarity: Dissimilarity, pull: Floats, candidates: Ints) -> Ints:
+    """Return each cluster's best candidates as judged by a few objects, chosen by their pull."""
+    reached, marks = pull.cumsum(axis=1), (np.arange(_JUDGES, dtype=pull.dtype) + 0.5) / _JUDGES
+    costs = np.empty(candidates.shape)
+    for cluster, columns in enumerate(candidates):
+        judges = reached[cluster].searchsorted(marks * reached[cluster, -1])
+        costs[cluster] = dissimilarity.between(columns, judges).sum(axis=0)
+    return np.take_along_axis(candidates, costs.argsort(kind="stable")[:, :_SHORTLIST], axis=1)
 
 
 def _candidate_costs(dissimilarity: Dissimilarity, pull: Floats, candidates: Ints) -> Floats:

@@ -38,17 +38,16 @@ def harmonic_dissimilarities(distances: Floats, fuzzifier: float) -> Floats:
 
 
 def _harmonic(distances: Floats, fuzzifier: float) -> Floats:
-    harmonic: Floats
     if fuzzifier == 1.5:  # The usual value needs no powers, and mere squares don't overflow.
         with np.errstate(divide="ignore", over="ignore"):
             inverses = 1 / distances
-            harmonic = 1 / np.sqrt(np.einsum("nc,nc->n", inverses, inverses))
-        return harmonic
+            squares: Floats = np.einsum("nc,nc->n", inverses, inverses)
+            return 1 / np.sqrt(squares)
     nearest: Floats = distances.min(axis=-1)
     if fuzzifier == 1:
         return nearest
     sums = np.einsum("...c->...", _relative_affinities(distances, nearest, fuzzifier))
-    harmonic = nearest * sums ** (1 - fuzzifier)
+    harmonic: Floats = nearest * sums ** (1 - fuzzifier)
     return harmonic
 
 

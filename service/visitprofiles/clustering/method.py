@@ -28,15 +28,14 @@ class Method:
     scale: float | None = None
     """Eta, or one over beta, in equations 3 to 5. None estimates it for each cluster."""
     initialisation: Initialisation = "greedy"
-    swaps: int = 640
+    swaps: int = 512
     """How many objects a cold fit may try in a medoid's place. A warm one tries fewer."""
     distinct: bool = True
     """Whether two clusters are kept from choosing one medoid."""
     sample_size: int | None = 16_000
-    """Of more objects than this, medoids are sought on a weighted sample, and on one of half
-    the size after a warm start. None always uses all."""
-    inertia: float = 0.002
-    """The share of the objective that a move must gain, after a warm start."""
+    """The most objects that medoids are sought among. None forbids every kind of sampling."""
+    inertia: float = 0.001
+    """The share of the objective that a move must gain after a warm start."""
     max_iterations: int = 100
 
     def __post_init__(self) -> None:

@@ -20,7 +20,9 @@ def between_vectors(rows: Floats, columns: Floats, metric: str) -> Floats:
         distances = jaccard_from_l1(cdist(rows, columns, "cityblock"), rows, columns)
     elif metric == "cosine":
         distances = cdist(rows, columns, "cosine")
-        empty_rows, empty_columns = ~rows.any(axis=1), ~columns.any(axis=1)
+        empty_rows, empty_columns = (
+            np.count_nonzero(each, axis=1) == 0 for each in (rows, columns)
+        )
         distances[empty_rows], distances[:, empty_columns] = ~empty_columns, ~empty_rows[:, None]
         distances[distances < 1e-12] = 0
     elif metric in ("seuclidean", "mahalanobis"):

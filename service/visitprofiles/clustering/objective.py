@@ -12,14 +12,15 @@ from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering.sampling import draw
 from visitprofiles.clustering.trimming import weighted_quantile
 
-_REACH = 2.0
+_REACH = 1.5
 """Under trimming, no object costs more than this many times the worst that is kept. A lone
 outlier then attracts no medoid, while a crowd among the trimmed objects still does."""
 
 
 def to_affinities(distances: Floats, root: float) -> Floats:
     """Return `[medoid, object]` for `distances[object, medoid]`. Zero gives infinity."""
-    affinities = np.array(distances.T, np.float32 if root >= 0.5 else np.float64, order="C")
+    precision = "float32" if root >= 0.5 else "float64"
+    affinities: Floats = np.array(distances.T, precision, order="C")
     with np.errstate(divide="ignore", over="ignore"):
         np.divide(1, affinities, out=affinities)
         affinities **= 1 / root

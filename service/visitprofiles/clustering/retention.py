@@ -47,5 +47,4 @@ def _is_noise(distances: Floats, weights: Floats) -> Bools:
     quartile, median = (weighted_quantile(roots, counted, share) for share in (0.25, 0.5))
     far = roots > median + _FENCE * (median - quartile)
     unrelated = (nearest == distances.max()) & (distances.shape[1] > 1)
-    noise: Bools = far | unrelated
-    return noise
+    return np.asarray(far | unrelated)

@@ -10,7 +10,8 @@ def draw(odds: Floats, count: int, rng: np.random.Generator) -> Ints:
     reached = np.cumsum(odds, dtype=np.float64)
     if reached[-1] == 0:
         return np.empty(0, np.int64)
-    return np.searchsorted(reached, rng.random(count) * reached[-1], side="right")
+    drawn: Ints = np.searchsorted(reached, rng.random(count) * reached[-1], side="right")
+    return drawn
 
 
 def weighted_sample(

@@ -11,10 +11,14 @@ BATCH = 32
 _CRISP_BELOW = 1.05
 """Under this fuzzifier affinities would overflow, and the nearest medoid is all that counts."""
 _COVERAGE = 0.5
-"""How much a relative change in the crisp objective counts beside one in the fuzzy objective.
+"""When a crowd is at stake, how much a relative change in the crisp objective counts.
 
 Among c equally far medoids, equation 8 charges an object only a small part of its dissimilarity.
 Alone it would rather split a cluster once more than serve a crowd that is far from them all.
+"""
+_CROWD = 0.003
+"""A swap has a crowd at stake if it does as much as bring this share of the weight from the
+greatest distance to none. A little less protects one that is served, so that it does not flicker.
 """
 
 
@@ -60,9 +64,16 @@ class Search:
         before = self.affinities[slot].copy()
         self.affinities[slot] = affinities
         fuzzy, crisp = (each.pool.reduce(self.affinities) for each in (self.fuzzy, self.crisp))
-        change = float(self.fuzzy.relative_cost(fuzzy.copy()))
-        if change * float(self.crisp.relative_cost(crisp.copy())) ** _COVERAGE < bar:
+        if float(self.fuzzy.relative_cost(fuzzy.copy())) * self._for_crowds(crisp) < bar:
             self.medoids[slot], self.fuzzy.pooled, self.crisp.pooled = candidate, fuzzy, crisp
             return True
         self.affinities[slot] = before
         return False
+
+    def _for_crowds(self, crisp: Floats) -> float:
+        """Return the factor by which serving or deserting a crowd changes the cost."""
+        parts = np.stack([self.crisp.pooled, crisp])
+        before, after = map(float, self.crisp.cost(parts))
+        crowd = _CROWD * float(parts[0].max())
+        is_at_stake = before > 0 and not -0.9 * crowd < before - after < crowd
+        return (after / before) ** _COVERAGE if is_at_stake else 1.0

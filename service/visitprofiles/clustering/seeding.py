@@ -6,7 +6,10 @@ from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering.dissimilarity import Dissimilarity
 from visitprofiles.clustering.medoids import summed_dissimilarities
 from visitprofiles.clustering.method import Method
+from visitprofiles.clustering.sampling import weighted_sample
 from visitprofiles.clustering.search import BATCH, Search
+
+_LEAST_ROWS, _ROWS_PER_MEDOID = 1000, 25
 
 
 def seed_medoids(
@@ -28,19 +31,30 @@ def seed_medoids(
     elif not len(medoids):
         medoids = _add_at_random(medoids, weights, 1, rng)
     if method.initialisation == "greedy":
-        medoids = _add_greedily(Search(dissimilarity, weights, method, medoids), size, rng)
+        medoids = _add_greedily(medoids, dissimilarity, weights, method, rng)
         return _add_at_random(medoids, weights, size, rng)
     return _add_farthest(medoids, dissimilarity, size)
 
 
-def _add_greedily(search: Search, size: int, rng: np.random.Generator) -> Ints:
-    """Add the best of each batch drawn. It stops short once every object is at zero from one."""
-    while (count := len(search.medoids)) < size:
+def _add_greedily(
+    medoids: Ints,
+    dissimilarity: Dissimilarity,
+    weights: Floats,
+    method: Method,
+    rng: np.random.Generator,
+) -> Ints:
+    """Add the best of each batch drawn from a sample. It stops short once all of that fits."""
+    rows, size = np.arange(len(weights)), max(_LEAST_ROWS, _ROWS_PER_MEDOID * method.clusters)
+    if method.sample_size and np.count_nonzero(weights) > size:
+        rows, weights = weighted_sample(weights, size, medoids, rng)
+        dissimilarity = dissimilarity.take(rows)
+    search = Search(dissimilarity, weights, method, np.searchsorted(rows, medoids))
+    while (count := len(search.medoids)) < method.clusters:
         drawn, _ = search.fuzzy.draw(BATCH, search.medoids, rng)
         if not len(drawn):
             break
-        search.add_best(drawn, min(size - count, 1 + count // 4))
-    return search.medoids
+        search.add_best(drawn, min(method.clusters - count, 1 + count // 4))
+    return rows[search.medoids]
 
 
 def _add_at_random(medoids: Ints, weights: Floats, size: int, rng: np.random.Generator) -> Ints:

@@ -19,6 +19,8 @@ from visitprofiles.clustering.search import BATCH, Search
 
 _ROUNDING = 1e-5
 _PANEL, _FROM_PANEL = 512, 12
+_PATIENCE = 6
+"""How many swaps of a batch may pass the screen and then fail, before the rest are dropped."""
 _MEMORY = 0.9
 """What is left of an estimated gain after each later draw, as the medoids move on."""
 
@@ -38,7 +40,7 @@ def swap_medoids(
             affinities = search.measure(drawn)
             gains = _MEMORY * gains + search.fuzzy.relief(drawn, times, affinities).sum(axis=0)
             swaps = swaps.after_trying(drawn, affinities, search.fuzzy)
-        elif batch % 8 == 1:
+        elif batch % 16 == 1:
             best = _best_of_panel(search, rng)
             swaps = swaps.after_trying(best, search.measure(best), search.crisp)
         else:
@@ -71,32 +73,45 @@ class _Swaps:
 
     def __init__(self, search: Search, bar: float) -> None:
         self._search, self._bar = search, bar
-        self._vacancies: dict[np.ufunc, tuple[Floats, int]] = {}
+        self._vacancies: dict[np.ufunc, tuple[Floats, Ints]] = {}
 
     @cached_property
     def nearest(self) -> Ints:
-        nearest: Ints = self._search.affinities.argmax(axis=0)
-        return nearest
+        """Each object's nearest medoid. This is several times quicker than argmax over rows."""
+        search = self._search
+        slots = np.arange(len(search.medoids), dtype=np.min_scalar_type(len(search.medoids)))
+        nearest: Ints = ((search.affinities == search.crisp.pooled) * slots[:, None]).max(axis=0)
+        return nearest.astype(np.intp)
 
     def after_trying(self, candidates: Ints, affinities: Floats, screen: Objective) -> "_Swaps":
         """Try each candidate in place of its nearest medoid, and of the one that is missed least.
 
         All are screened at once under one objective. Those that pass are judged one by one.
         """
-        search, changed = self._search, False
-        others, cheapest = self._vacancy(screen)
+        search = self._search
+        others, by_cost = self._vacancy(screen)
         nearest = search.affinities[:, candidates].argmax(axis=0)
-        slots = np.stack([nearest, np.full_like(nearest, cheapest)])
+        slots = np.stack([nearest, np.full_like(nearest, by_cost[0])])
         pooled = others[slots]
         costs = screen.relative_cost(screen.pool(pooled, affinities, out=pooled)).ravel()
+        unchanged, failures = by_cost.tolist(), 0
         for pair in np.argsort(costs, kind="stable")[: np.count_nonzero(costs < self._bar)]:
-            slot, chosen = slots.flat[pair], pair % len(candidates)
-            if candidates[chosen] not in search.medoids:
-                changed |= search.replace(slot, candidates[chosen], affinities[chosen], self._bar)
-        return _Swaps(search, self._bar) if changed else self
+            takes_cheapest, chosen = divmod(pair, len(candidates))
+            slot = unchanged[0] if takes_cheapest else nearest[chosen]
+            if slot not in unchanged or candidates[chosen] in search.medoids:
+                continue
+            if search.replace(slot, candidates[chosen], affinities[chosen], self._bar):
+                unchanged.remove(slot)
+            else:
+                failures += 1
+            if failures == _PATIENCE or not unchanged:
+                break
+        return self if len(unchanged) == len(by_cost) else _Swaps(search, self._bar)
 
-    def _vacancy(self, objective: Objective) -> tuple[Floats, int]:
+    def _vacancy(self, objective: Objective) -> tuple[Floats, Ints]:
+        """Return the pool without each medoid, and the medoids from the least missed."""
         if objective.pool not in self._vacancies:
             others = objective.without_each(self._search.affinities)
-            self._vacancies[objective.pool] = others, int(objective.cost(others.copy()).argmin())
+            by_cost = objective.cost(others.copy()).argsort(kind="stable")
+            self._vacancies[objective.pool] = others, by_cost
         return self._vacancies[objective.pool]

@@ -27,7 +27,7 @@ class Mixture:
 
     @property
     def n_states(self) -> int:
-        return self.counts.shape[-1] - 1
+        return len(self.counts[0]) - 1
 
     @property
     def shares(self) -> Floats:

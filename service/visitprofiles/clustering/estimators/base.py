@@ -1,5 +1,6 @@
 """What all the estimators share."""
 
+from abc import ABC, abstractmethod
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -23,9 +24,9 @@ from visitprofiles.clustering.method import Method
 _RENAMED = {"clusters": "n_clusters", "candidates": "n_candidates", "max_iterations": "max_iter"}
 
 
-class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """A subclass stores its parameters and implements `_fit` and `_distances`."""
-
+class Relational(
+    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator, ABC
+):
     _template: ClassVar[Method]
     scales_: Floats | None
 
@@ -39,14 +40,15 @@ class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
         if np.count_nonzero(objects.weights) < method.clusters:
             objects = gather(whole, weights, collapse=False)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
-        self._distances_of_fit = self._fit(whole, objects, method, rng)[objects.of_row]
+        self._distances_of_fit: Floats = self._fit(whole, objects, method, rng)[objects.of_row]
         self._n_features_out = self._distances_of_fit.shape[1]
         self.memberships_ = self._memberships(self._distances_of_fit)
         self.labels_ = self.memberships_.argmax(axis=1)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> Floats:
-        return self.fit(X, sample_weight=sample_weight)._distances_of_fit.astype(np.float64)
+        self.fit(X, sample_weight=sample_weight)
+        return self._distances_of_fit.astype(np.float64)
 
     def transform(self, X: Any) -> Floats:
         """Return the dissimilarity of each of X to each cluster."""
@@ -74,8 +76,18 @@ class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
         tags.input_tags.positive_only = self.metric in ("precomputed", "jaccard")
         return tags
 
+    @abstractmethod
+    def _fit(
+        self, whole: Dissimilarity, objects: Objects, method: Method, rng: np.random.Generator
+    ) -> Floats:
+        """Set the fitted attributes, and return `[object, cluster]` distances."""
+
+    @abstractmethod
+    def _distances(self, new: Dissimilarity) -> Floats: ...
+
     def _store(self, parameters: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in parameters.items() if name != "self"})
+        for name in self._get_param_names():
+            setattr(self, name, parameters[name])
 
     def _method(self) -> Method:
         parameters = self.get_params(deep=False)
@@ -83,14 +95,18 @@ class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
         parts = {part: parameters[name] for part, name in names.items() if name in parameters}
         if parts.get("retention") == "auto":
             del parts["retention"]
-        method = replace(self._template, **parts)
-        method = method.as_published() if self.published else method
-        return replace(method, initialisation=self.init) if isinstance(self.init, str) else method
+        if isinstance(self.init, str):
+            parts["initialisation"] = self.init
+        return replace(self._template.as_published() if self.published else self._template, **parts)
 
     def _given_start(self, objects: Objects) -> Ints | None:
         if self.init is None or isinstance(self.init, str):
             return None
-        return objects.of_row[np.asarray(self.init)]
+        rows = np.asarray(self.init)
+        if rows.ndim != 1 or rows.dtype.kind not in "iu":
+            raise ValueError("init must be the name of an initialisation, or row numbers of X.")
+        start: Ints = objects.of_row[rows]
+        return start
 
     def _remember(self, whole: Dissimilarity, rows: Ints) -> None:
         """Keep the rows of the fit that `_to_remembered` will measure against."""

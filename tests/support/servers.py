@@ -66,6 +66,7 @@ class Server:
         self.folder = Path(tempfile.mkdtemp(prefix="visitprofiles-"))
         self.port = free_port()
         self.process = None
+        self.environment = None
 
     def __enter__(self):
         try:
@@ -80,11 +81,15 @@ class Server:
         shutil.rmtree(self.folder)
 
     def start(self):
+        self.launch()
+        wait_for(lambda: self.check_running() or self.ready(), type(self).__name__)
+
+    def launch(self):
+        command = list(map(str, self.command()))
         with (self.folder / "output").open("ab") as output:
             self.process = subprocess.Popen(
-                list(map(str, self.command())), cwd=self.folder, stdout=output, stderr=output
+                command, cwd=self.folder, env=self.environment, stdout=output, stderr=output
             )
-        wait_for(self._is_up, type(self).__name__)
 
     def kill(self):
         if self.process:
@@ -97,10 +102,9 @@ class Server:
     def output(self):
         return (self.folder / "output").read_text(errors="replace")
 
-    def _is_up(self):
+    def check_running(self):
         if self.process.poll() is not None:
             raise RuntimeError(f"{type(self).__name__} stopped:\n{self.output()[-3000:]}")
-        return self.ready()
 
 
 class RedisServer(Server):
@@ -153,13 +157,14 @@ class RedisClusterServers:
 class KafkaBroker(Server):
     """One KRaft node. `listeners` maps further names to protocols, and `.ports` has their ports."""
 
-    def __init__(self, properties=None, listeners=None, heap_mb=384):
+    def __init__(self, properties=None, listeners=None, heap_mb=384, is_optimised=False):
         super().__init__()
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self.ports = {name: free_port() for name in protocols} | {"PLAINTEXT": self.port}
         self.address = f"127.0.0.1:{self.port}"
         self.java = [
-            *("java", f"-Xmx{heap_mb}m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"),
+            *("java", f"-Xmx{heap_mb}m", "-XX:+UseSerialGC"),
+            *([] if is_optimised else ["-XX:TieredStopAtLevel=1"]),  # Starts sooner.
             *("-cp", f"{maven_jars('kafka_2.13')}/*"),
         ]
         self.properties = {

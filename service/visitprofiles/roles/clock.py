@@ -3,7 +3,11 @@
 import asyncio
 import random
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
+from typing import TypeVar
+
+_Result = TypeVar("_Result")
 
 
 def now_ms() -> int:
@@ -15,6 +19,17 @@ async def rest(stop: asyncio.Event, seconds: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await stop.wait()
+
+
+async def until_stopped(stop: asyncio.Event, work: Awaitable[_Result]) -> _Result | None:
+    """Return the result of `work`, or cancel it and return None when `stop` is set first."""
+    working, stopping = asyncio.ensure_future(work), asyncio.ensure_future(stop.wait())
+    try:
+        await asyncio.wait([working, stopping], return_when=asyncio.FIRST_COMPLETED)
+        return working.result() if working.done() else None
+    finally:
+        working.cancel()
+        stopping.cancel()
 
 
 def backoff_seconds(failures: int) -> float:

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import polars as pl
 
 from visitprofiles.logs import VIEWS_SCHEMA, Parsed
-from visitprofiles.roles.clock import now_ms
+from visitprofiles.roles.clock import now_ms, until_stopped
 from visitprofiles.roles.parsing import BatchParser
 from visitprofiles.roles.retrying import STUCK_SECONDS, repeat
 from visitprofiles.roles.service import Service
@@ -50,20 +50,20 @@ class Ingest:
 
     async def run(self, stop: asyncio.Event) -> None:
         self._stop = stop
-        await asyncio.to_thread(self._parser.warm)
+        await until_stopped(stop, asyncio.to_thread(self._parser.warm))
         await repeat("ingest", self._stretch, self._health, stop, 0.05)
 
     async def _stretch(self) -> None:
         """Ingest until the partitions change hands."""
-        unstored = await self._resume()
+        if (unstored := await until_stopped(self._stop, self._resume())) is None:
+            return
         to_parse: _ToParse = asyncio.Queue(1)
         to_write: _ToWrite = asyncio.Queue(1)
         try:
             async with asyncio.TaskGroup() as stages:
-                reading = stages.create_task(self._read(to_parse))
+                stages.create_task(self._read(to_parse))
                 stages.create_task(self._parse(to_parse, to_write))
                 stages.create_task(self._write(to_write, unstored))
-                stages.create_task(self._end_when_stopped(reading, to_parse))
         except* (_Overtaken, TopicReplaced):
             self._metrics.rewinds.inc()
             _log.info("The stored offsets or the topic changed. Resuming from what is stored.")
@@ -88,6 +88,11 @@ class Ingest:
         return Unstored(ledger, start)
 
     async def _read(self, to_parse: _ToParse) -> None:
+        """However reading ends, the later stages finish what it has passed on."""
+        await until_stopped(self._stop, self._read_on(to_parse))
+        await to_parse.put(None)
+
+    async def _read_on(self, to_parse: _ToParse) -> None:
         while True:
             started = time.monotonic()
             if (reading := await self._source.read()) is None:
@@ -99,16 +104,6 @@ class Ingest:
             await to_parse.put(reading.batches)
             if reading.trouble or not any(batch.is_behind for batch in reading.batches):
                 await asyncio.sleep(started + _READ_SECONDS - time.monotonic())
-
-    async def _end_when_stopped(self, reading: asyncio.Task[None], to_parse: _ToParse) -> None:
-        """However reading ends, let the later stages finish what it read."""
-        stopping = asyncio.ensure_future(self._stop.wait())
-        try:
-            await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            stopping.cancel()
-        reading.cancel()
-        await to_parse.put(None)
 
     async def _parse(self, to_parse: _ToParse, to_write: _ToWrite) -> None:
         while (batches := await to_parse.get()) is not None:

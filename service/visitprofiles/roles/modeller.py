@@ -5,7 +5,7 @@ import logging
 import time
 
 from visitprofiles.recommend import Model, train
-from visitprofiles.roles.clock import now_ms
+from visitprofiles.roles.clock import now_ms, until_stopped
 from visitprofiles.roles.held import HeldWindow
 from visitprofiles.roles.lease import ModelLease
 from visitprofiles.roles.publishing import Publisher
@@ -30,15 +30,15 @@ class Modeller:
         self._due = time.monotonic() + self._settings.recluster_every
         self._modelled_rows = 0
         self._was_cut_short = False
+        self._stop = asyncio.Event()
 
     async def run(self, stop: asyncio.Event) -> None:
         """A model that is under way at `stop` is abandoned: the next one repeats its work."""
         every_seconds = min(_TICK_SECONDS, self._settings.recluster_every / 4)
+        self._stop = stop
         async with asyncio.TaskGroup() as tasks:
-            work = repeat("model", self.step, self._service.health, stop, every_seconds)
-            working = tasks.create_task(work)
-            await self.lease.keep(stop)
-            working.cancel()
+            tasks.create_task(self.lease.keep(stop))
+            tasks.create_task(repeat("model", self.step, self._service.health, stop, every_seconds))
         await self.lease.release()
 
     async def step(self) -> None:
@@ -63,7 +63,9 @@ class Modeller:
         self._due = started + self._settings.recluster_every
         self._was_cut_short = not_after_ms is not None
         try:
-            made = await asyncio.to_thread(self._fit, parent, not_after_ms)
+            made = await until_stopped(
+                self._stop, asyncio.to_thread(self._fit, parent, not_after_ms)
+            )
         except Exception:
             self._service.metrics.reclustering_failures.inc()
             _log.exception("Reclustering failed. The last model goes on serving.")

@@ -2,12 +2,15 @@
 
 import argparse
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 from sklearn.cluster import KMeans
+from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import normalize
 
 from benchmarks.harness import print_table
 from benchmarks.public_data import public_views
@@ -54,14 +57,21 @@ def literal(window, seed, _):
     return np.where(np.bincount(labels)[labels] >= 0.01 * len(labels), labels, -1)
 
 
-def k_means(window, seed, clusters):
+def k_means(window, seed, clusters, reduced=False):
     sets = PageSets.of(window.sessions)
     counts = csr_array((np.ones(len(sets.pages)), sets.pages, sets.offsets.astype(np.int32)))
     vectors = TfidfTransformer().fit_transform(counts)
+    if reduced:  # As scikit-learn advises for sparse text. The true count is the kindest rank.
+        vectors = normalize(TruncatedSVD(clusters, random_state=seed).fit_transform(vectors))
     return KMeans(clusters, n_init=10, random_state=seed).fit_predict(vectors)
 
 
-PIPELINES = {"visitprofiles": ours, "papers, literally": literal, "TF-IDF, k-means": k_means}
+PIPELINES = {
+    "visitprofiles": ours,
+    "papers, literally": literal,
+    "TF-IDF, k-means": k_means,
+    "TF-IDF, SVD, k-means": partial(k_means, reduced=True),
+}
 
 
 def planted_site(layout, seed):

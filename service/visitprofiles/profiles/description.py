@@ -64,8 +64,8 @@ def describe(
     separation = measure_separation(space.dissimilarity, members, run.memberships, rng)
     least = settings.min_page_visitors
     divisions = [
-        divide(space, members, rows, within, before.parts.get(id_, Partition()), traits, least, rng)
-        for id_, rows, within in zip(register.ids, members.rows, separation.within, strict=True)
+        divide(space, members, rows, before.parts.get(id_, Partition()), traits, least, rng)
+        for id_, rows in zip(register.ids, members.rows, strict=True)
     ]
     parts = {id_: each.partition for id_, each in zip(register.ids, divisions, strict=True)}
     profiles = portray(window, run, register.ids, members, traits, separation, divisions, least)

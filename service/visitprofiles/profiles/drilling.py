@@ -12,7 +12,6 @@ from visitprofiles.profiles.message import SubProfile
 from visitprofiles.profiles.partition import Partition, Rules, cluster
 from visitprofiles.profiles.space import Space
 from visitprofiles.profiles.traits import Traits
-from visitprofiles.sessions import PageTree
 
 _METHOD = Method(
     clusters=8, swaps=64, candidates=8, max_iterations=2, inertia=0.02, sample_size=2000
@@ -33,32 +32,26 @@ def divide(
     space: Space,
     members: Members,
     rows: Ints,
-    within: float,
     previous: Partition,
     traits: Traits,
     min_sessions: int,
     rng: np.random.Generator,
 ) -> Division:
-    """Divide the members in `rows`, whose spread is `within`, into two or more parts or none."""
+    """Divide the members in `rows` into two or more parts or none."""
     wanted = np.concatenate([members.objects[rows], space.objects(previous.medoids)])
     objects, positions = np.unique(wanted, return_inverse=True)
     of_row, start = np.split(positions, [len(rows)])
     weights = np.bincount(of_row, members.weights[rows], len(objects))
     whole = space.dissimilarity.take(objects)
-    rules = Rules(_METHOD, _MIN_SHARE, min_sessions, Linkage(reach=within / 2))
-    # The hierarchy can't divide a profile of sibling pages, but the pages themselves may.
-    for measure in (whole, replace(whole, tree=_without_kin(len(whole.tree.families)))):
-        found = cluster(measure, weights, weights, rules, rng, start, previous)
+    rules = Rules(_METHOD, _MIN_SHARE, min_sessions, Linkage(reach=0.2))
+    # Look one level down. That can't divide a profile of sibling pages, but the pages may.
+    for tree in (whole.tree.without_first_steps(), whole.tree.without_kin()):
+        found = cluster(replace(whole, tree=tree), weights, weights, rules, rng, start, previous)
         sizes = np.bincount(found.labels, weights, found.n_profiles + 1)[:-1] / weights.sum()
         if found.n_profiles > 1 and sizes.sum() >= _MIN_COVER:
             parts = _describe(rows, found.labels[of_row], sizes.tolist(), traits)
             return Division(parts, found.partition(space.medoids(objects[found.fit.medoids])))
     return Division()
-
-
-def _without_kin(n_pages: int) -> PageTree:
-    families = np.arange(n_pages, dtype=np.int32)
-    return PageTree(families, np.ones_like(families), np.zeros_like(families))
 
 
 def _describe(rows: Ints, labels: Ints, sizes: list[float], traits: Traits) -> list[SubProfile]:

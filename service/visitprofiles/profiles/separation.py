@@ -11,6 +11,7 @@ from visitprofiles.profiles.members import Members
 
 _OBJECTS_PER_PROFILE = 200
 _MAX_OBJECTS = 3000
+_LANDMARKS = 32
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ def measure_separation(
     count = members.n_profiles
     size = min(_OBJECTS_PER_PROFILE, _MAX_OBJECTS // count)
     samples = [
-        _sample(members.objects[rows], members.weights[rows], size, rng) for rows in members.rows
+        _sample(dissimilarity, members.objects[rows], members.weights[rows], size, rng)
+        for rows in members.rows
     ]
     objects, weights = map(np.concatenate, zip(*samples, strict=True))
     labels = np.repeat(np.arange(count), [len(chosen) for chosen, _ in samples])
@@ -58,11 +60,18 @@ def measure_separation(
 
 
 def _sample(
-    objects: Ints, weights: Floats, size: int, rng: np.random.Generator
+    dissimilarity: Dissimilarity,
+    objects: Ints,
+    weights: Floats,
+    size: int,
+    rng: np.random.Generator,
 ) -> tuple[Ints, Floats]:
     distinct, positions = np.unique(objects, return_inverse=True)
     totals = np.bincount(positions, weights)
     if len(distinct) <= size:
         return distinct, totals
-    rows, totals = weighted_sample(totals, size, distinct[:0], rng)
-    return distinct[rows], totals
+    # Even steps from the core to the fringe give far steadier means than a random sample.
+    landmarks = rng.choice(objects, _LANDMARKS)
+    order = np.argsort(dissimilarity.between(landmarks, distinct).sum(axis=1), kind="stable")
+    rows, totals = weighted_sample(totals[order], size, distinct[:0], rng)
+    return distinct[order[rows]], totals

@@ -72,6 +72,16 @@ class PageTree:
             shared[1:] = np.minimum.reduceat(self.shared_steps[: kept[-1] + 1], kept[:-1] + 1)
         return type(self)(families, self.depths[kept], shared)
 
+    def without_first_steps(self) -> Self:
+        """Return the tree in which sharing only a top section makes pages nothing alike."""
+        depths, shared = np.maximum(self.depths - 1, 1), np.maximum(self.shared_steps - 1, 0)
+        return type(self)(self.families, depths, shared)
+
+    def without_kin(self) -> Self:
+        """Return the tree in which each page is like itself alone."""
+        families = np.arange(len(self.families), dtype=np.int32)
+        return type(self)(families, np.ones_like(families), np.zeros_like(families))
+
 
 def _shared_steps(first: PagePath, second: PagePath) -> int:
     count = 0

@@ -70,3 +70,7 @@ def running(service):
         loop.call_soon_threadsafe(stop.set)
         thread.join()
         loop.close()
+
+
+def urls_for(model, session, prefix="", host=""):
+    return [page["url"] for page in model.recommend(session, 100, prefix, host)[0]]

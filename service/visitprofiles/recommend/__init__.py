@@ -2,8 +2,7 @@
 
 from visitprofiles.recommend.blending import MAX_LIMIT
 from visitprofiles.recommend.model import Model
-from visitprofiles.recommend.recommender import Recommendation
-from visitprofiles.recommend.signals import Reason
+from visitprofiles.recommend.reasons import Recommendation
 from visitprofiles.recommend.training import train
 
-__all__ = ["MAX_LIMIT", "Model", "Reason", "Recommendation", "train"]
+__all__ = ["MAX_LIMIT", "Model", "Recommendation", "train"]

@@ -38,7 +38,7 @@ class Workspace(threading.local):
         self.reads = np.zeros(FILLER + N_SIGNALS)
         self.example = np.zeros(EXAMPLE_SIZE)
         """Each signal's chance for the target, its chance for any page, and the circumstances."""
-        self.best = np.zeros((MAX_LIMIT + 1, 3))
+        self.best = np.zeros((3, MAX_LIMIT + 1))
         """Page, score and origin of each result."""
         self.arrays = (self.by_page, self.lists, self.reads, self.example, self.best)
 
@@ -74,7 +74,7 @@ def blend(
     # 1. Find the rows, and how much of each signal's chance falls on pages that can be shown.
     n_rows = 0
     page_votes = path_votes = 0.0
-    for read in range(N_READS + len(memberships)):
+    for read in range(N_READS + min(len(memberships), MAX_PROFILES)):
         first, second = 0, START
         if read < N_READS:
             signal, table, fade = READS[read, 0], READS[read, 1], FADES[read]
@@ -154,18 +154,20 @@ def blend(
     count = 0
     for found in range(n_pages):
         page, place = lists[3, found], count
-        while place and best[place - 1, 1] < by_page[page, 0]:
+        if count == query[LIMIT] and by_page[page, 0] <= best[1, count - 1]:
+            continue
+        while place and best[1, place - 1] < by_page[page, 0]:
             for item in range(3):
-                best[place, item] = best[place - 1, item]
+                best[item, place] = best[item, place - 1]
             place -= 1
-        best[place, 0], best[place, 1], best[place, 2] = page, by_page[page, 0], by_page[page, 2]
+        best[0, place], best[1, place], best[2, place] = page, by_page[page, 0], by_page[page, 2]
         count += count < query[LIMIT]
     for page in fillers:
         if count == query[LIMIT]:
             break
         if by_page[page, 0] == 0:
-            score = 0.75 * best[count - 1, 1] if count else 0.01
-            best[count, 0], best[count, 1], best[count, 2] = page, score, FILLER
+            score = 0.75 * best[1, count - 1] if count else 0.01
+            best[0, count], best[1, count], best[2, count] = page, score, FILLER
             count += 1
 
     for found in range(n_pages):

@@ -39,7 +39,7 @@ def build_recommender(
         _single_row(Table.POPULAR, pages.sessions),
         _single_row(Table.TRENDING, trending[: len(pages)]),
     ]
-    return Recommender(pages, showable, sections, build_rows(tables, showable), PRIOR)
+    return Recommender(pages, showable, sections, profiles, build_rows(tables, showable), PRIOR)
 
 
 def trending_votes(voters: Voters, stop: int) -> Floats:

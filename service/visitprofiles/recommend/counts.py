@@ -13,7 +13,7 @@ from visitprofiles.recommend.voters import Voters
 
 START = NO_PAGE - 1
 """Stands for the page before a session's first."""
-MAX_COUNTS = 800_000
+MAX_COUNTS = 600_000
 _VOTE_BITS = 9
 _FULL_VOTE = 2**_VOTE_BITS - 1
 

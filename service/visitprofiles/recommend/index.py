@@ -10,7 +10,6 @@ import polars as pl
 from visitprofiles.arrays import Bools, Ints
 from visitprofiles.recommend.pages import NO_PAGE, Pages, page_hashes
 from visitprofiles.recommend.patterns import host_of, main_hosts, on_host, paths_of
-from visitprofiles.recommend.sections import folders_of
 
 _MAX_HOSTS = 16
 _MAX_FILTERS = 128
@@ -20,14 +19,15 @@ class PageIndex:
     """`sections` holds the number of showable pages under each folder, in the order of its rows."""
 
     def __init__(self, pages: Pages, showable: Bools, sections: Mapping[str, int]) -> None:
-        self.urls: list[str | None] = pages.urls.to_list()
-        self.public = {url: number for number, url in enumerate(self.urls) if url is not None}
+        self.urls: list[str] = pages.urls.fill_null("").to_list()
+        self.public = {url: number for number, url in enumerate(self.urls) if url}
         self._hashes = np.array(pages.hashes, np.int64).data
-        self._showable = showable
+        self._showable = showable.tobytes()
         self._sections: dict[str, tuple[int, int]] = {
             name: (row, size) for row, (name, size) in enumerate(sections.items())
         }
         self._hosts = main_hosts(pages.urls, pages.sessions)[:_MAX_HOSTS] or [""]
+        self._is_hostless = self._hosts == [""]
         self.narrowed = lru_cache(_MAX_FILTERS)(
             partial(_narrowed, pages, paths_of(pages.urls), showable)
         )
@@ -43,11 +43,13 @@ class PageIndex:
 
     def section(self, url: str) -> int:
         """Return the row of the innermost folder with another page to show, or `NO_PAGE`."""
-        itself = url in self.public and bool(self._showable[self.public[url]])
-        for folder in folders_of(url):
-            row, size = self._sections.get(folder, (NO_PAGE, 0))
-            if size > (itself and url.startswith(folder)):
+        itself = url in self.public and self._showable[self.public[url]]
+        folder = url.partition("?")[0].rstrip("/")
+        while folder:
+            row, size = self._sections.get(folder + "/", (NO_PAGE, 0))
+            if size > (itself and url.startswith(folder + "/")):
                 return row
+            folder = folder.rpartition("/")[0]
         return NO_PAGE
 
     def host_for(self, session: Sequence[str], wanted: str) -> str:
@@ -56,7 +58,7 @@ class PageIndex:
         Clients choose the `Host` that is logged. Unless the caller asks for another, staying on
         the session's own keeps them from planting links to other sites.
         """
-        if self._hosts == [""]:
+        if self._is_hostless:
             return ""
         return wanted or (host_of(session[-1]) if session else self._hosts[0])
 
@@ -65,7 +67,7 @@ class PageIndex:
         if url in self.public:
             return url
         own, slash, path = url.partition("/")
-        if self._hosts == [""]:
+        if self._is_hostless:
             return slash + path
         if own:
             return url

@@ -15,7 +15,8 @@ from visitprofiles.recommend.counts import Counts
 from visitprofiles.recommend.experience import Experience
 from visitprofiles.recommend.memory import Memory, Tally
 from visitprofiles.recommend.pages import Pages
-from visitprofiles.recommend.recommender import Recommendation, Recommender
+from visitprofiles.recommend.reasons import Recommendation
+from visitprofiles.recommend.recommender import Recommender
 from visitprofiles.recommend.rows import Rows
 
 FORMAT_VERSION = 1
@@ -50,9 +51,7 @@ class Model:
 
     def memberships(self, session: Sequence[str]) -> Floats:
         """Return the session's membership of each of `message.profiles`."""
-        return (
-            self.profiles.memberships(session) if session else np.zeros(len(self.message.profiles))
-        )
+        return self.profiles.memberships(session)
 
     def recommend(
         self, session: Sequence[str], limit: int, prefix: str = "", host: str = ""
@@ -64,7 +63,7 @@ class Model:
     def to_bytes(self) -> bytes:
         recommender, memory, experience = self.recommender, self.memory, self.experience
         fields = {
-            "urls": recommender.index.urls,
+            "urls": recommender.pages.urls.to_list(),
             "sections": recommender.sections,
             "memory": (memory.until_ms, memory.in_window),
             "live": (experience.live_hits, experience.live_steps),
@@ -95,11 +94,15 @@ class Model:
             replace(pages, sessions=arrays["remembered_sessions"]),
             Counts(arrays["count_keys"], arrays["count_values"]),
         )
+        profiles = ProfileModel.from_bytes(arrays["profiles"].tobytes())
+        showable, sections, coefficients = (
+            arrays["showable"],
+            fields["sections"],
+            arrays["coefficients"],
+        )
         return cls(
-            ProfileModel.from_bytes(arrays["profiles"].tobytes()),
-            Recommender(
-                pages, arrays["showable"], fields["sections"], rows, arrays["coefficients"]
-            ),
+            profiles,
+            Recommender(pages, showable, sections, profiles.message.profiles, rows, coefficients),
             Memory(tally, *fields["memory"]),
             Experience(arrays["examples"], arrays["example_weights"], *fields["live"]),
             fields["end_ms"],

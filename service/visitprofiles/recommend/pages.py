@@ -17,6 +17,8 @@ NO_PAGE = 2**PAGE_BITS - 1
 MAX_PAGES = 100_000
 FORGOTTEN = 0.05
 """A count that has decayed to less is dropped."""
+SCATTER = np.uint64(0x9E3779B97F4A7C15)
+"""Multiplying by it spreads any numbers over all 64 bits."""
 
 
 def page_hashes(urls: Iterable[str]) -> Ints:
@@ -77,7 +79,7 @@ class Pages:
         """Note that `visitors[i]` viewed `pages[i]`."""
         witnesses = self.witnesses.copy()
         listed = pages != NO_PAGE
-        bits = np.uint64(1) << (visitors[listed].astype(np.uint64) % np.uint64(64))
+        bits = np.uint64(1) << (visitors[listed].astype(np.uint64) * SCATTER >> np.uint64(58))
         np.bitwise_or.at(witnesses, pages[listed], bits)
         at_least = np.maximum(self.visitors, np.bitwise_count(witnesses))
         return replace(self, witnesses=witnesses, visitors=at_least)

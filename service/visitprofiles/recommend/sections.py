@@ -31,10 +31,3 @@ def section_entries(
     pages, numbers = pairs["page"].to_numpy(), pairs["number"].to_numpy().astype(np.int64)
     sizes = dict(pairs.group_by("folder").len().sort("folder").iter_rows())
     return sizes, entries_of(Table.SECTION, numbers, pages, popularity[pages])
-
-
-def folders_of(url: str) -> list[str]:
-    """Return the folders that a page is in, or is the index of, innermost first."""
-    steps = url.partition("?")[0].rstrip("/").split("/", _LEVELS + 1)
-    first = 1 if steps[0] else 2
-    return ["/".join(steps[:stop]) + "/" for stop in range(len(steps), first - 1, -1)]

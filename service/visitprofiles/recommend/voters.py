@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Floats, Ints
+from visitprofiles.recommend.pages import SCATTER
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.table import gather_rows
 
@@ -33,13 +34,11 @@ class Voters:
         frequent = np.flatnonzero(weights < 1)
         views = gather_rows(sessions.offsets, frequent)[1]
         owners = sessions.owners[views]
-        rows = pl.DataFrame(
-            {"visitor": sessions.visitors[owners], "session": owners, "page": sessions.pages[views]}
-        )
-        is_new = (pl.col("session").cast(pl.Int64) * 2**32 + pl.col("page")).is_first_distinct()
-        by_page = rows.with_columns(is_new=is_new).select(
-            pl.col("is_new").sum().over("visitor", "page")
-        )
+        pages = sessions.pages[views]
+        is_new = pl.Series(owners.astype(np.int64) << 32 | pages).is_first_distinct()
+        pairs = sessions.visitors[owners].astype(np.uint64) * SCATTER + pages.astype(np.uint64)
+        rows = pl.DataFrame({"pair": pairs, "is_new": is_new.cast(pl.UInt32)})
+        by_page = rows.select(pl.col("is_new").sum().over("pair"))
         votes = np.ones(len(sessions.pages), np.float32)
         votes[views] = _capped(by_page.to_series())
         return cls(sessions, numbers, weights, votes)

@@ -1,15 +1,15 @@
 """Who may ask: the token, or else a `Host` header that names this machine."""
 
+import re
 from functools import lru_cache
 from hmac import compare_digest
 from ipaddress import ip_address
-from urllib.parse import urlsplit
 
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from visitprofiles.settings import WebSettings
-from visitprofiles.web.limits import MAX_HEADER_BYTES, MAX_URL_BYTES
+from visitprofiles.web.limits import HEADERS_TOO_LONG, MAX_HEADER_BYTES, MAX_URL_BYTES, URL_TOO_LONG
 
 PROBES = frozenset({"/healthz", "/readyz"})
 
@@ -32,7 +32,7 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> JSONResponse | None:
         if len(scope["path"]) + len(scope["query_string"]) > MAX_URL_BYTES:
-            return _refuse(414, f"The URL is over {MAX_URL_BYTES} bytes. Use POST.")
+            return _refuse(*URL_TOO_LONG)
         size, host, authorization = 0, b"", b""
         for name, value in scope["headers"]:
             size += len(name) + len(value)
@@ -41,7 +41,7 @@ class Gate:
             elif name == b"authorization":
                 authorization = value
         if size > MAX_HEADER_BYTES:
-            return _refuse(431, f"The headers are over {MAX_HEADER_BYTES} bytes.")
+            return _refuse(*HEADERS_TOO_LONG)
         if scope["path"] in PROBES:
             return None
         if not self._token:
@@ -65,7 +65,7 @@ def _refuse(status: int, detail: str, headers: dict[str, str] | None = None) -> 
 @lru_cache(64)
 def _is_local(header: bytes, own_name: str) -> bool:
     try:
-        name = urlsplit("//" + header.decode("ascii")).hostname or ""
+        name = re.sub(r":\d*$", "", header.decode("ascii").lower()).strip("[]")
         return name in ("localhost", own_name) or ip_address(name).is_loopback
     except ValueError:
         return False

@@ -7,6 +7,7 @@ from typing import NamedTuple, get_args
 
 from visitprofiles.arrays import Floats
 from visitprofiles.logs import Pages, Visitors
+from visitprofiles.logs.outcomes import MAX_URL_BYTES
 from visitprofiles.profiles import Profile
 from visitprofiles.recommend import Model, Recommendation
 from visitprofiles.recommend.patterns import host_of
@@ -20,21 +21,14 @@ from visitprofiles.web.schemas import (
     Membership,
     Memberships,
     Recommendations,
-    RecommendedPage,
     SessionLookup,
     Source,
 )
 
 _CACHED_PAGES = 4096
+_MAX_URL = 2 * MAX_URL_BYTES
+"""Bounds the cache. What is cut to this length is still too long to be a page."""
 _LEAST_MEMBERSHIP = 0.01
-_EXPLANATIONS = {
-    "viewed_next": "Often viewed after ",
-    "viewed_together": "Often viewed together with ",
-    "profile": "Popular in the profile ",
-    "same_section": "Popular in the same section",
-    "trending": "Popular lately",
-    "popular": "Popular on the site",
-}
 
 
 class _Session(NamedTuple):
@@ -54,10 +48,10 @@ class Answers:
     async def recommendations(self, lookup: Lookup) -> Recommendations:
         started, model, host = time.perf_counter(), self._service.model, lookup.host.lower()
         session = await self._session(lookup, model, host)
-        pages, profiles = [], []
+        pages: list[Recommendation] = []
+        profiles = []
         if model:
-            results, memberships = model.recommend(session.pages, lookup.limit, lookup.prefix, host)
-            pages = [_recommended(result, model.message.profiles) for result in results]
+            pages, memberships = model.recommend(session.pages, lookup.limit, lookup.prefix, host)
             profiles = _memberships(memberships, model.message.profiles)
         return {"recommendations": pages, **self._finish(session, profiles, model, started)}
 
@@ -79,9 +73,11 @@ class Answers:
                 store_failed = True
         if model is None:
             return _Session(logged, "no_model", bool(logged))
-        likely_host = host_of(logged[-1]) if logged else host
-        pages = filter(None, map(self._canonical, lookup.page))
-        given = [model.recommender.index.as_logged(page, likely_host) for page in pages]
+        given = []
+        if lookup.page:
+            likely_host = host_of(logged[-1]) if logged else host
+            pages = filter(None, (self._canonical(url[:_MAX_URL]) for url in lookup.page))
+            given = [model.recommender.index.as_logged(page, likely_host) for page in pages]
         if logged:
             return _Session(_continued(logged, given), "session", True)
         if store_failed:
@@ -123,22 +119,6 @@ def _continued(logged: list[str], given: list[str]) -> list[str]:
         if logged[-shared:] == given[:shared]:
             return logged + given[shared:]
     return logged + given
-
-
-def _recommended(result: Recommendation, profiles: list[Profile]) -> RecommendedPage:
-    url, score, reason, page, profile = result
-    explanation = _EXPLANATIONS[reason]
-    if profile is not None:
-        explanation += profiles[profile].label
-    elif explanation[-1] == " ":
-        explanation += page or "a page of this session"
-    return {
-        "url": url,
-        "score": score,
-        "reason": reason,
-        "because": page,
-        "explanation": explanation,
-    }
 
 
 def _memberships(memberships: Floats, profiles: list[Profile]) -> list[Membership]:

@@ -7,7 +7,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.middleware.cors import CORSMiddleware
-from starlette.routing import Route
+from starlette.routing import Match, Route
 
 from visitprofiles.roles import Service
 from visitprofiles.settings import Settings
@@ -64,13 +64,24 @@ def _empty_app() -> FastAPI:
         openapi_url=None,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
-        exception_handlers={RequestValidationError: _refuse_parameters},
+        exception_handlers={RequestValidationError: _refuse_parameters, 405: _refuse_method},
         telemetry={
             "tracing": False,
             "metrics": False,
             "logs": False,
             "auto_configure": False,
         },  # Queries hold addresses.
+    )
+
+
+async def _refuse_method(request: Request, error: Exception) -> Response:
+    """Name the methods of all routes with this path, where Starlette names only the first's."""
+    routes = (
+        route for route in request.app.routes if route.matches(request.scope)[0] != Match.NONE
+    )
+    methods = sorted({method for route in routes for method in route.methods})
+    return JSONResponse(
+        {"detail": f"Use {' or '.join(methods)}."}, 405, {"Allow": ", ".join(methods)}
     )
 
 

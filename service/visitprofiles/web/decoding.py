@@ -73,8 +73,7 @@ async def _read_body(request: Request) -> bytes:
         async for part in request.stream():
             body += part
             if len(body) > MAX_BODY_BYTES:
-                detail = f"The body is over {MAX_BODY_BYTES} bytes."
-                raise HTTPException(413, detail, {"connection": "close"})
+                raise HTTPException(413, f"The body is over {MAX_BODY_BYTES} bytes.")
     except ClientDisconnect:
         raise HTTPException(400, "The body was cut short.") from None
     return bytes(body)

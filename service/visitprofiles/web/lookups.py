@@ -35,9 +35,15 @@ def add_lookup_routes(router: APIRouter, answers: Answers) -> None:
         ("/v1/recommendations", Lookup, recommendations, recommendations_by_post),
         ("/v1/memberships", SessionLookup, memberships, memberships_by_post),
     ):
-        form = {FORM: {"schema": {"$ref": f"#/components/schemas/{shape.__name__}"}}}
-        extra = {"requestBody": {"content": form}}
+        extra = {"requestBody": {"content": {FORM: {"schema": _form_schema(shape)}}}}
         router.add_api_route(path, by_get, methods=["GET"], **options)
         router.add_api_route(
             path, by_post, methods=["POST"], responses=_TOO_LARGE, openapi_extra=extra, **options
         )
+
+
+def _form_schema(shape: type[SessionLookup]) -> dict[str, Any]:
+    """In a form, a list of one page and a lone page are the same."""
+    schema = shape.model_json_schema()
+    schema["properties"]["page"]["type"] = ["array", "string"]
+    return schema

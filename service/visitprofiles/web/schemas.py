@@ -2,15 +2,20 @@
 
 from typing import Annotated, Literal, TypeAlias
 
-from pydantic import BaseModel, ConfigDict, Field, with_config
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
-from visitprofiles.recommend import MAX_LIMIT, Reason
+from visitprofiles.recommend import MAX_LIMIT, Recommendation
 from visitprofiles.web.limits import MAX_PAGES, MAX_TEXT
 
 Source: TypeAlias = Literal["session", "pages", "popular", "store_unavailable", "no_model"]
 _Text: TypeAlias = Annotated[str, Field(max_length=MAX_TEXT)]
 _documented = with_config(ConfigDict(use_attribute_docstrings=True))
+
+
+def _whole(number: object) -> object:
+    """In JSON, 5.0 is an integer."""
+    return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
 class SessionLookup(BaseModel):
@@ -24,33 +29,19 @@ class SessionLookup(BaseModel):
     """The visitor's `User-Agent` header."""
     visitor_id: _Text = ""
     """The visitor's cookie or user id, where the service is set to read one from the log."""
-    page: Annotated[tuple[_Text, ...], Field(max_length=MAX_PAGES)] = ()
+    page: Annotated[tuple[str, ...], Field(max_length=MAX_PAGES)] = ()
     """Paths or URLs just viewed, oldest first. They add what the log has not yet delivered."""
 
 
 class Lookup(SessionLookup):
     """A session, and which pages to recommend for it."""
 
-    limit: Annotated[int, Field(ge=1, le=MAX_LIMIT)] = 10
+    limit: Annotated[int, Field(ge=1, le=MAX_LIMIT), BeforeValidator(_whole)] = 10
     """How many pages to give, at most."""
     prefix: _Text = ""
     """Give only pages whose path starts with this, such as `/blog/`."""
     host: _Text = ""
     """Give pages of this host, where the log names hosts. By default, the session's own."""
-
-
-@_documented
-class RecommendedPage(TypedDict):
-    url: str
-    """`/path`, or `host/path` where the log names hosts."""
-    score: float
-    """Roughly the chance that this is the next new page, among those that could be given."""
-    reason: Reason
-    """The signal that added most to the score."""
-    because: str | None
-    """The page of the session that led to this one. Null when none did, or it is a rare page."""
-    explanation: str
-    """The reason in words."""
 
 
 @_documented
@@ -81,7 +72,7 @@ class Memberships(TypedDict):
 
 @_documented
 class Recommendations(Memberships):
-    recommendations: list[RecommendedPage]
+    recommendations: list[Recommendation]
     """Best first."""
 
 

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from visitprofiles.roles import Service
 from visitprofiles.settings import Settings
 from visitprofiles.web.app import create_app, create_metrics_app
-from visitprofiles.web.limits import MAX_HEADER_BYTES, MAX_URL_BYTES
 from visitprofiles.web.listeners import Listeners, listen
+from visitprofiles.web.protocol import CappedProtocol
 
 _DRAIN_SECONDS = 3
 _KEEP_ALIVE_SECONDS = 75
@@ -34,7 +33,7 @@ async def serve(
 async def serve_app(app: ASGIApp, listener: socket.socket, stop: asyncio.Event) -> None:
     config = uvicorn.Config(
         app,
-        http=_Protocol,
+        http=CappedProtocol,
         ws="none",
         lifespan="off",
         log_config=None,
@@ -61,25 +60,3 @@ class _Server(uvicorn.Server):
 
     async def on_tick(self, counter: int) -> bool:
         return await super().on_tick(counter) or self._stop.is_set()
-
-
-class _Protocol(HttpToolsProtocol):
-    """Refuses a request whose head goes on and on, which uvicorn would hold in memory."""
-
-    _head_bytes: int | None = None
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            self._head_bytes += len(data)
-            if self._head_bytes > MAX_URL_BYTES + MAX_HEADER_BYTES:
-                self.send_400_response("The request's URL or headers are too long.")
-                return
-        super().data_received(data)
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()

@@ -20,7 +20,7 @@ _MAX_CATCH_UP_MODELS = 60
 
 
 def served(model: Model) -> Method:
-    return lambda session: [page.url for page in model.recommend(session, LIST_LENGTH)[0]]
+    return lambda session: [page["url"] for page in model.recommend(session, LIST_LENGTH)[0]]
 
 
 def deployed_outcome(

@@ -1,0 +1,112 @@
+import json
+import math
+
+import numpy as np
+import pytest
+
+from tests.support.api import HABITS
+from tests.support.views import HOUR_MS, START_MS, views_of, window_of
+from visitprofiles.errors import UserError
+from visitprofiles.recommend.evaluation import baselines, evaluate
+from visitprofiles.recommend.evaluation.ranking import Shelf
+from visitprofiles.recommend.evaluation.report import estimate
+from visitprofiles.recommend.evaluation.stan import Stan, Tuning
+from visitprofiles.recommend.replay import Replay
+from visitprofiles.settings import Settings
+from visitprofiles.simulation import Site, simulate, write_log
+
+METHODS = {
+    "popularity",
+    "profiles",
+    "markov",
+    "sequential_rules",
+    "stan",
+    "served",
+    "served_without_profiles",
+}
+
+
+def views_for(paths):
+    return views_of(
+        (visitor, START_MS + 60_000 * visitor + 5000 * step, page)
+        for visitor, pages in enumerate(paths)
+        for step, page in enumerate(pages)
+    )
+
+
+def test_each_view_is_scored_on_the_next_new_page_that_may_be_shown():
+    sessions = window_of([["/a", "/b", "/a", "/c", "/cart", "/d", "/a"], ["/a"]]).sessions
+    assert list(Replay.of(sessions, Settings())) == [
+        (["/a"], "/b"),
+        (["/a", "/b"], "/c"),
+        (["/a", "/b", "/a"], "/c"),
+        (["/a", "/b", "/a", "/c", "/cart"], "/d"),
+    ]
+
+
+def test_baselines_score_as_they_are_defined():
+    window = window_of([["/a", "/b", "/c"], ["/a", "/c"], ["/b", "/d"]])
+    sessions, shelf = window.sessions, Shelf.of(window, Settings(min_page_visitors=1))
+
+    def scores(scorer, session):
+        totals = np.bincount(*scorer(session), minlength=4)
+        return {
+            url: total
+            for url, total in zip(shelf.urls, totals, strict=True)
+            if total and url not in session
+        }
+
+    assert scores(baselines.markov(sessions, shelf), ["/a"]) == {"/b": 1, "/c": 1}
+    assert scores(baselines.sequential_rules(sessions, shelf), ["/a"]) == {"/b": 1, "/c": 1.5}
+    stan = Stan(sessions, shelf).scorer(Tuning(session_decay=1, age_decay=1e9, page_decay=1))
+    fade = math.exp(-1)
+    assert scores(stan, ["/a", "/b"]) == pytest.approx(
+        {"/c": ((1 + fade) / 3**0.5 + fade / 2**0.5) * fade, "/d": fade / 2**0.5}
+    )
+
+
+def test_no_method_sees_the_test_sessions_but_the_deployed_one_learns_as_they_come():
+    result = evaluate(views_for([["/a", "/b"]] * 80 + [["/a", "/new"]] * 20), Settings())
+    assert (result.training_sessions, result.test_sessions, result.steps) == (80, 20, 20)
+    assert {score.hit_rate_at_5 for score in result.methods.values()} == {0}
+    assert result.reachable_share == 0
+    assert result.deployed.hit_rate_at_5 == 15 / 20  # The page needs five visitors first.
+
+
+def test_ranks_become_hit_rate_and_mrr():
+    paths = ([["/a", "/b"]] * 3 + [["/a", "/c"]]) * 25
+    markov = evaluate(views_for(paths), Settings(), as_deployed=False).methods["markov"]
+    assert (markov.hit_rate_at_5, markov.mrr_at_10) == (1, 0.75 + 0.25 / 2)
+    assert markov.coverage == pytest.approx(2 / 3)
+
+
+def test_intervals_cover_the_truth_when_a_visitors_steps_go_together():
+    rng, visitors = np.random.default_rng(0), np.repeat(np.arange(100), 10)
+    intervals = [
+        estimate((rng.random(100) < 0.4)[visitors].astype(float), visitors) for _ in range(500)
+    ]
+    assert 0.92 < np.mean([interval.low < 0.4 < interval.high for interval in intervals]) < 0.98
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ([], "nothing to recommend"),
+        (HABITS[:3], "nothing to recommend"),
+        ([["/a"]] * 50, "nothing to score"),
+    ],
+)
+def test_too_short_a_log_is_explained(paths, message):
+    with pytest.raises(UserError, match=message):
+        evaluate(views_for(paths), Settings())
+
+
+def test_the_command_prints_every_method(cli, tmp_path):
+    log = tmp_path / "access.log"
+    write_log(simulate(Site(pages=200), START_MS, START_MS + 2 * HOUR_MS, 5), log)
+    methods = json.loads(cli("evaluate", log, "--json", "--no-deployed").stdout)["methods"]
+    assert set(methods) == METHODS
+    assert methods["served"]["mrr_at_10"] > 1.5 * methods["popularity"]["mrr_at_10"]
+    table = cli("evaluate", log, "--no-deployed").stdout
+    assert all(name in table for name in METHODS)
+    assert f"{methods['served']['mrr_at_10']:.3f}" in table

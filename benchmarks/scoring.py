@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import adjusted_rand_score
 
-from visitprofiles.profiles.assignment import strongest
 from visitprofiles.sessions import PageTree, SessionDissimilarity, distinct_sessions
 from visitprofiles.simulation import NOISE
 
@@ -15,8 +14,8 @@ START_MS = 1_740_787_200_000
 
 def labels_of(model, sessions):
     """Return each session's profile, or -1."""
-    labels = strongest(model.session_memberships(sessions))
-    return np.where(labels < len(model.message.profiles), labels, -1)
+    floor = np.full((len(sessions), 1), 1e-9)
+    return np.hstack([floor, model.session_memberships(sessions)]).argmax(axis=1) - 1
 
 
 def planted_profiles(traffic, sessions):

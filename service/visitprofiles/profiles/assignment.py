@@ -11,30 +11,30 @@ RADIUS = 0.26
 _MIN_FUZZIFIER = 1.05
 
 
-def profile_memberships(
+def assign(
     distances: Floats, groups: Ints, n_profiles: int, fuzzifier: float
-) -> Floats:
-    """Return `[object, profile]` for `distances[object, medoid]` and each medoid's group."""
+) -> tuple[Ints, Floats]:
+    """Return each object's profile, or `n_profiles` for none, and `[object, profile]` memberships.
+
+    `distances` is `[object, medoid]`, and `groups` has the group of each medoid.
+    """
+    labels = np.empty(len(distances), np.int64)
     shares = np.zeros((len(distances), n_profiles), np.float32)
     distances, groups = np.ascontiguousarray(distances), groups.astype(np.int64)
     power = 1 / (max(fuzzifier, _MIN_FUZZIFIER) - 1)
 
     def fill(start: int, stop: int) -> None:
-        add_memberships(distances[start:stop], groups, power, shares[start:stop])
+        part = slice(start, stop)
+        add_memberships(distances[part], groups, power, shares[part], labels[part])
 
-    in_ranges(fill, len(distances), 20_000)
-    return shares
-
-
-def strongest(memberships: Floats) -> Ints:
-    """Return the profile of each highest membership, or the number of profiles for none."""
-    floor = np.full((len(memberships), 1), 1e-9, np.float32)
-    labels: Ints = np.hstack([memberships, floor]).argmax(axis=1)
-    return labels
+    in_ranges(fill, len(distances), 10_000)
+    return labels, shares
 
 
 @kernel
-def add_memberships(distances: Floats, groups: Ints, power: float, shares: Floats) -> None:
+def add_memberships(
+    distances: Floats, groups: Ints, power: float, shares: Floats, labels: Ints
+) -> None:
     """Sum equation 2 over each profile's medoids. Groups past the last profile take no part."""
     n_profiles = shares.shape[1]
     for row in range(len(distances)):
@@ -42,6 +42,7 @@ def add_memberships(distances: Floats, groups: Ints, power: float, shares: Float
         for medoid in range(len(groups)):
             if groups[medoid] < n_profiles:
                 least = min(least, distances[row, medoid])
+        labels[row] = n_profiles
         if least > RADIUS:
             continue
         total = 0.0
@@ -52,5 +53,9 @@ def add_memberships(distances: Floats, groups: Ints, power: float, shares: Float
                 term = ratio * ratio if power == 2 else ratio**power
                 shares[row, groups[medoid]] += term
                 total += term
+        best = 0
         for profile in range(n_profiles):
             shares[row, profile] /= total
+            if shares[row, profile] > shares[row, best]:
+                best = profile
+        labels[row] = best

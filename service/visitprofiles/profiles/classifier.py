@@ -48,7 +48,15 @@ class Classifier:
                 [self._rows[url] if url in self._rows else self._row(url) for url in counted]
             )
             distances = np.empty((1, len(self._groups)), np.float32)
-            _classify(rows, squares**0.5, self._groups, self._power, distances, shares)
+            _classify(
+                rows,
+                squares**0.5,
+                self._groups,
+                self._power,
+                distances,
+                shares,
+                np.empty(1, np.int64),
+            )
         return shares.ravel()
 
     def _row(self, url: str) -> Floats:
@@ -80,6 +88,7 @@ def _classify(
     power: float,
     distances: Floats,
     shares: Floats,
+    label: Ints,
 ) -> None:
     for medoid in range(len(groups)):
         shared = summed = 0.0
@@ -88,4 +97,4 @@ def _classify(
             summed += rows[page, 1, medoid]
         cosine, by_url = np.float32(shared / norm), np.float32(summed / len(rows))
         distances[0, medoid] = from_similarities(cosine, by_url)
-    add_memberships(distances, groups, power, shares)
+    add_memberships(distances, groups, power, shares, label)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from visitprofiles.arrays import Floats
-from visitprofiles.profiles.assignment import profile_memberships, strongest
+from visitprofiles.profiles.assignment import assign
 from visitprofiles.profiles.drilling import divide
 from visitprofiles.profiles.identity import Register, drift, identify
 from visitprofiles.profiles.members import Members
@@ -85,7 +85,7 @@ def _overlap(space: Space, members: Members, before: Memory) -> Floats:
     earlier = before.served
     distances = space.dissimilarity.between(space.objects(earlier.medoids), members.objects)
     groups = np.array(earlier.groups)
-    labels = strongest(profile_memberships(distances, groups, earlier.n_profiles, before.fuzzifier))
+    labels, _ = assign(distances, groups, earlier.n_profiles, before.fuzzifier)
     overlap = np.zeros((len(before.register.present) + 1, members.n_profiles + 1))
     np.add.at(overlap, (labels, members.labels), members.weights)
     return overlap

@@ -46,11 +46,13 @@ def divide(
     rules = Rules(_METHOD, _MIN_SHARE, min_sessions, Linkage(reach=0.2))
     # Look one level down. That can't divide a profile of sibling pages, but the pages may.
     for tree in (whole.tree.without_first_steps(), whole.tree.without_kin()):
-        found = cluster(replace(whole, tree=tree), weights, weights, rules, rng, start, previous)
-        sizes = np.bincount(found.labels, weights, found.n_profiles + 1)[:-1] / weights.sum()
+        measure = replace(whole, tree=tree)
+        found = cluster(measure, weights, weights, rules, previous, start, rng)
+        found, labels, _ = found.label(measure, weights, _METHOD.fuzzifier)
+        sizes = np.bincount(labels, weights, found.n_profiles + 1)[:-1] / weights.sum()
         if found.n_profiles > 1 and sizes.sum() >= _MIN_COVER:
-            parts = _describe(rows, found.labels[of_row], sizes.tolist(), traits)
-            return Division(parts, found.partition(space.medoids(objects[found.fit.medoids])))
+            parts = _describe(rows, labels[of_row], sizes.tolist(), traits)
+            return Division(parts, found.partition(space.medoids(objects[found.medoids])))
     return Division()
 
 

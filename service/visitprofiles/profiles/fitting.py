@@ -1,6 +1,5 @@
 """A window and the previous model to a new model."""
 
-import time
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -36,12 +35,13 @@ def fit_profiles(
     before = previous.memory if previous else Memory()
     if len(window.sessions):
         names = dict.fromkeys([algorithm, *(_SIDE_BY_SIDE if window.live else ())])
-        memory, description, runs, seconds = _fit(window, before, list(names), settings, now_ms)
+        memory, description, runs = _fit(window, before, list(names), settings, now_ms)
     else:
         description = describe_nothing(before.register)
         memory = replace(before, served=Partition(), register=description.register)
-        runs, seconds = [], {}
+        runs = []
 
+    reports = [_report(run) for run in runs]
     message = ModelMessage(
         version=max(previous.message.version + 1 if previous else 0, now_ms),
         created_at=_moment(now_ms),
@@ -50,21 +50,21 @@ def fit_profiles(
         warm_started=bool(runs) and runs[0].warm_started,
         objective=runs[0].objective if runs else None,
         hierarchy=memory.hierarchy.kind if memory.hierarchy else "paths",
-        unassigned_share=runs[0].unassigned_share if runs else 0,
+        unassigned_share=reports[0].unassigned_share if runs else 0,
         drift=description.drift,
         profiles=description.profiles,
         validity=description.validity,
         changes=description.changes,
-        runs=runs,
+        runs=reports,
         notes=description.notes,
     )
     history = extend_history(previous.history if previous else History(), message)
-    return ProfileModel(message, history, memory, seconds)
+    return ProfileModel(message, history, memory, {run.algorithm: run.seconds for run in runs})
 
 
 def _fit(
     window: Window, before: Memory, algorithms: list[str], settings: ProfileSettings, now_ms: int
-) -> tuple[Memory, Description, list[AlgorithmRun], dict[str, float]]:
+) -> tuple[Memory, Description, list[Run]]:
     """Run `algorithms`, and describe the profiles of the first."""
 
     def rng() -> np.random.Generator:
@@ -74,12 +74,10 @@ def _fit(
     partitions = [*before.partitions.values(), *before.parts.values()]
     earlier = [medoid for partition in partitions for medoid in partition.medoids]
     scene = Scene.of_window(window, before.hierarchy, earlier, settings, rng())
-    runs, seconds = {}, {}
-    for name in algorithms:
-        started = time.perf_counter()
-        runs[name] = run_algorithm(name, scene, before.partitions.get(name), settings, rng())
-        seconds[name] = time.perf_counter() - started
-
+    runs = {
+        name: run_algorithm(name, scene, before.partitions.get(name), settings, rng())
+        for name in algorithms
+    }
     served = runs[algorithms[0]]
     validity, yardstick = judge(served, before.yardstick, settings, now_ms, rng())
     description = describe(window, served, validity, before, settings, rng())
@@ -94,7 +92,7 @@ def _fit(
         repeats=settings.count_repeats,
         fits=before.fits + 1,
     )
-    return memory, description, [_report(run) for run in runs.values()], seconds
+    return memory, description, list(runs.values())
 
 
 def _report(run: Run) -> AlgorithmRun:

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from visitprofiles import archive
 from visitprofiles.arrays import Floats
-from visitprofiles.profiles.assignment import profile_memberships
+from visitprofiles.profiles.assignment import assign
 from visitprofiles.profiles.calibration import Yardstick
 from visitprofiles.profiles.catalogue import Catalogue
 from visitprofiles.profiles.classifier import Classifier
@@ -63,7 +63,7 @@ class ProfileModel:
         space = Space.of(sessions, catalogue, memory.hierarchy, medoids, repeats=memory.repeats)
         distances = space.dissimilarity.between(space.objects(medoids))
         groups, count = np.array(partition.groups), partition.n_profiles
-        return profile_memberships(distances, groups, count, memory.fuzzifier)[space.of_session]
+        return assign(distances, groups, count, memory.fuzzifier)[1][space.of_session]
 
     def to_bytes(self) -> bytes:
         return archive.pack(FORMAT_VERSION, _STORED.dump_python(self, mode="json"), {})

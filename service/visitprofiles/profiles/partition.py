@@ -1,6 +1,7 @@
 """Medoids grouped into profiles: one algorithm's answer, and its next warm start."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -12,12 +13,14 @@ from visitprofiles.clustering import (
     fit_medoids,
     fuzzy_memberships,
     spanning_tree_groups,
+    weighted_sample,
 )
-from visitprofiles.profiles.assignment import RADIUS, profile_memberships, strongest
+from visitprofiles.profiles.assignment import RADIUS, assign
 from visitprofiles.profiles.merging import Linkage, merge_clusters
 from visitprofiles.profiles.space import Medoid
 
 _STAYING_SUPPORT = 0.5
+_MAX_OBJECTS = 24_000
 
 
 @dataclass(frozen=True)
@@ -42,16 +45,34 @@ class Rules:
 
 @dataclass(frozen=True)
 class Clustering:
-    fit: Fit
+    """A partition whose medoids are objects of one dissimilarity."""
+
+    medoids: Ints
     groups: Ints
     n_profiles: int
-    labels: Ints
-    """Each object's profile, or `n_profiles` for none."""
-    memberships: Floats
-    """Each object's memberships of the profiles, in no particular order."""
+    objective: float
+    iterations: int
 
     def partition(self, medoids: list[Medoid]) -> Partition:
         return Partition(medoids, self.groups.tolist(), self.n_profiles)
+
+    def label(
+        self, dissimilarity: Dissimilarity, counts: Floats, fuzzifier: float
+    ) -> tuple[Self, Ints, Floats]:
+        """Assign every object. Returns this with its profiles in order of size, each object's
+        profile (`n_profiles` for none), and its memberships in no particular order.
+        """
+        count = self.n_profiles
+        supported = self.groups < count
+        distances = dissimilarity.between(self.medoids[supported])
+        labels, memberships = assign(distances, self.groups[supported], count, fuzzifier)
+        sizes = np.bincount(labels, counts, count + 1)[:-1]
+        ranks = np.argsort(
+            np.append(np.argsort(-sizes, kind="stable"), np.arange(count, 1 + len(supported)))
+        )
+        count = int(np.count_nonzero(sizes))
+        ordered = replace(self, groups=ranks[self.groups], n_profiles=count)
+        return ordered, np.minimum(ranks, count)[labels], memberships
 
 
 def cluster(
@@ -59,39 +80,38 @@ def cluster(
     weights: Floats,
     counts: Floats,
     rules: Rules,
+    previous: Partition,
+    start: Ints,
     rng: np.random.Generator,
-    start: Ints | None = None,
-    previous: Partition | None = None,
 ) -> Clustering:
     """Fit medoids by `weights`, merge them, and keep the groups with support.
 
     `counts` is the sessions behind each object, and `start` the objects of `previous.medoids`.
     """
+    rows = np.arange(len(weights))
+    if len(rows) > _MAX_OBJECTS:
+        rows, sampled = weighted_sample(weights, _MAX_OBJECTS, start, rng)
+        weights, counts = sampled, counts[rows] * sampled / np.maximum(weights[rows], 1e-12)
+        dissimilarity, start = dissimilarity.take(rows), np.searchsorted(rows, start)
     fit = fit_medoids(dissimilarity, weights, rules.method, rng=rng, start=start)
+
     before = np.full(len(fit.medoids), -1)
-    if previous and previous.medoids and start is not None:
+    if previous.medoids:
         to_earlier = dissimilarity.between(start, fit.medoids)
         earlier = np.array(previous.groups)[to_earlier.argmin(axis=1)]
         before = np.where(to_earlier.min(axis=1) <= RADIUS, earlier, -1)
     groups = _merge(fit, weights, before, rules)
-    was_profile = (before >= 0) & (before < (previous.n_profiles if previous else 0))
-    leniency = np.where(np.bincount(groups, was_profile) > 0, _STAYING_SUPPORT, 1)
+    was_profile = np.bincount(groups, (before >= 0) & (before < previous.n_profiles)) > 0
+    bars = np.where(was_profile, _STAYING_SUPPORT, 1)
 
-    # Dropping a group hands its sessions to others, so assign until all that are left have support.
-    n_profiles = len(leniency)
-    while True:
-        memberships = profile_memberships(fit.distances, groups, n_profiles, rules.method.fuzzifier)
-        labels = strongest(memberships)
-        shares, sizes = (np.bincount(labels, by, n_profiles + 1)[:-1] for by in (weights, counts))
-        bars = leniency[:n_profiles]
-        supported = shares >= bars * rules.min_share * weights.sum()
-        supported &= (sizes >= bars * rules.min_sessions) & (sizes > 0)
-        order = np.append(np.lexsort((-sizes, ~supported)), np.arange(n_profiles, len(groups) + 1))
-        ranks = np.argsort(order)
-        groups, leniency = ranks[groups], bars[order[:n_profiles]]
-        if supported.all():
-            return Clustering(fit, groups, n_profiles, ranks[labels], memberships)
-        n_profiles = int(supported.sum())
+    labels, _ = assign(fit.distances, groups, len(bars), rules.method.fuzzifier)
+    shares, sizes = (np.bincount(labels, by, len(bars) + 1)[:-1] for by in (weights, counts))
+    supported = shares >= bars * rules.min_share * weights.sum()
+    supported &= sizes >= bars * rules.min_sessions
+    groups = np.argsort(np.argsort(~supported, kind="stable"))[groups]
+    return Clustering(
+        rows[fit.medoids], groups, int(supported.sum()), fit.objective, fit.iterations
+    )
 
 
 def _merge(fit: Fit, weights: Floats, before: Ints, rules: Rules) -> Ints:

@@ -1,6 +1,7 @@
 """One algorithm's labelling of a scene."""
 
-from dataclasses import dataclass, replace
+import time
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -29,8 +30,10 @@ class Run:
     """Each object's memberships of the profiles, in no particular order."""
     objective: float
     iterations: int
-    partition: Partition
-    warm_started: bool
+    partition: Partition = field(default_factory=Partition)
+    warm_started: bool = False
+    seconds: float = 0
+    """What finding and merging the medoids took."""
 
     @cached_property
     def chains(self) -> Chains:
@@ -58,18 +61,21 @@ def run_algorithm(
     linkage = _LINKAGE if settings.merge == "average" else None
     rules = Rules(method, settings.min_share, settings.min_page_visitors, linkage)
     emphasis, counts = space.weigh(scene.emphasis), space.weigh(scene.weights)
-    start = space.objects(previous.medoids)
-    found = cluster(space.dissimilarity, emphasis, counts, rules, rng, start, previous)
+    start, started = space.objects(previous.medoids), time.perf_counter()
+    found = cluster(space.dissimilarity, emphasis, counts, rules, previous, start, rng)
+    seconds = time.perf_counter() - started
+    found, labels, memberships = found.label(space.dissimilarity, counts, method.fuzzifier)
     return Run(
         algorithm,
         scene,
-        found.labels[space.of_session],
+        labels[space.of_session],
         found.n_profiles,
-        found.memberships,
-        found.fit.objective,
-        found.fit.iterations,
-        found.partition(space.medoids(found.fit.medoids)),
+        memberships,
+        found.objective,
+        found.iterations,
+        found.partition(space.medoids(found.medoids)),
         warm_started=bool(previous.medoids),
+        seconds=seconds,
     )
 
 
@@ -81,8 +87,7 @@ def _run_mixture(
     labels, count = supported_labels(memberships, scene.weights, settings)
     by_object = np.zeros((len(scene.space.dissimilarity), memberships.shape[1]), np.float32)
     by_object[scene.space.of_session] = memberships
-    steps = mixture.iterations
-    return Run("mixture", scene, labels, count, by_object, bits, steps, Partition(), False)
+    return Run("mixture", scene, labels, count, by_object, bits, mixture.iterations)
 
 
 def _method(algorithm: str, settings: ProfileSettings) -> Method:

@@ -2,8 +2,7 @@
 
 import sys
 import time
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,9 +12,10 @@ from visitprofiles.errors import UserError
 from visitprofiles.settings import LogSettings
 
 if TYPE_CHECKING:
+    from visitprofiles.arrays import Ints
     from visitprofiles.logs import LogParser, Parsed
     from visitprofiles.logs.lines import Items
-    from visitprofiles.logs.parser import Judged
+    from visitprofiles.logs.parsed import Judged
 
 LOGS_HELP = "Log files, plain or compressed, in any order. - is standard input."
 
@@ -24,35 +24,33 @@ LogFiles = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP
 
 def read_views(paths: Sequence[Path], settings: LogSettings) -> "Parsed":
     """Return the page views of all the files. Prints progress and advice on standard error."""
-    import polars as pl
-
     from visitprofiles.logs import LogParser, Parsed
 
-    frames, outcomes, advice = [], Counter[str](), tuple[str, ...]()
-    for judged in judge_all(LogParser(settings), read_with_progress(paths)):
-        frames.append(judged.parsed.views)
-        outcomes.update(judged.parsed.outcomes)
-        advice = judged.parsed.advice
-    for sentence in advice:
+    batches = judge_all(LogParser(settings), read_with_progress(paths))
+    parsed = Parsed.merged([judged.parsed for judged in batches])
+    for sentence in parsed.advice:
         print(f"Note: {sentence}", file=sys.stderr)
-    return Parsed(pl.concat(frames), dict(outcomes), advice=advice)
+    return parsed
 
 
-def judge_all(parser: "LogParser", batches: Iterator["Items"]) -> Iterator["Judged"]:
+def judge_all(
+    parser: "LogParser", batches: Iterable["Items"], record_times_ms: "Ints | None" = None
+) -> Iterator["Judged"]:
     """Judge each batch while the next is read and scanned. Raises if nothing was recognised."""
     from concurrent.futures import ThreadPoolExecutor
 
     from visitprofiles.logs.examples import first_unread
 
-    scanned = (parser.scanner.scan(batch) for batch in batches if batch)
-    recognised, example = False, None
-    with ThreadPoolExecutor(1) as reader:
-        coming = reader.submit(next, scanned, None)
-        while (lines := coming.result()) is not None:
-            coming = reader.submit(next, scanned, None)
+    recognised, example, pending = False, None, []
+    with ThreadPoolExecutor(1) as judge:
+        for lines in map(parser.scanner.scan, batches):
             recognised = recognised or lines.formats.max() >= 0
             example = example or (None if recognised else first_unread(lines))
-            yield parser.judge(lines, time.time_ns() // 1_000_000)
+            now_ms = time.time_ns() // 1_000_000
+            pending.append(judge.submit(parser.judge, lines, now_ms, record_times_ms))
+            if len(pending) > 2:
+                yield pending.pop(0).result()
+        yield from (future.result() for future in pending)
     if not recognised:
         raise UserError(_nothing_recognised(example))
 

@@ -2,7 +2,8 @@
 
 from visitprofiles.logs.outcomes import OUTCOMES
 from visitprofiles.logs.pages import Pages
-from visitprofiles.logs.parser import LogParser, Parsed
+from visitprofiles.logs.parsed import Parsed
+from visitprofiles.logs.parser import LogParser
 from visitprofiles.logs.views import VIEWS_SCHEMA, Kind
 from visitprofiles.logs.visitors import Visitors
 

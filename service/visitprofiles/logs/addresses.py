@@ -2,9 +2,9 @@
 
 import ipaddress
 import re
-import socket
 from bisect import bisect_right
 from collections.abc import Iterable
+from socket import AF_INET, AF_INET6, inet_pton
 
 from visitprofiles.errors import UserError
 
@@ -25,25 +25,30 @@ NAMED_NETWORKS = {
 
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _LOOPBACK = _IPV4_IN_IPV6 + bytes([127, 0, 0, 1])
-_DECORATED = re.compile(r"\[([^\]%]+).*|([0-9.]+):[0-9]+|([^%]+)%.*|((?:[^:]*:){2,}[^:]*):[0-9]{5}")
+_IPV4_WITH_PORT = re.compile(r"([0-9.]+):[0-9]+")
+_DECORATED_IPV6 = re.compile(r"\[([^\]%]+).*|([^%]+)%.*|(.*):[0-9]{4,5}")
 
 
 def packed(address: bytes) -> bytes | None:
     """Return the 16 bytes of an IP address in any spelling, with or without a port."""
     text = address.decode("latin-1")
-    if (found := _bare(text)) is not None:
+    if ":" not in text:
+        return _bare(text) if text[-1:].isdigit() else _LOOPBACK if text == "localhost" else None
+    if ipv4 := _IPV4_WITH_PORT.fullmatch(text):
+        return _bare(ipv4[1])
+    if found := _bare(text):
         return found
-    if text in ("unix:", "localhost"):
+    if text == "unix:":
         return _LOOPBACK
-    match = _DECORATED.fullmatch(text) if len(text) < 80 else None
-    return _bare(match[match.lastindex or 0]) if match else None
+    ipv6 = _DECORATED_IPV6.fullmatch(text) if len(text) < 80 else None
+    return _bare(ipv6[ipv6.lastindex or 0]) if ipv6 else None
 
 
 def _bare(text: str) -> bytes | None:
     try:
         if ":" in text:
-            return socket.inet_pton(socket.AF_INET6, text)
-        return _IPV4_IN_IPV6 + socket.inet_pton(socket.AF_INET, text)
+            return inet_pton(AF_INET6, text)
+        return _IPV4_IN_IPV6 + inet_pton(AF_INET, text)
     except (OSError, ValueError):
         return None
 
@@ -83,6 +88,8 @@ def client_of(chain: bytes, trusted: Networks) -> bytes | None:
     Whatever stands further left is the client's own claim. A hop that is no address ends the walk
     at the proxy which reported it.
     """
+    if b"," not in chain and (client := packed(chain)):
+        return client
     client = None
     for hop in reversed(chain.split(b",")):
         if (hop := hop.strip(b" +")) in (b"", b"-"):

@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from itertools import pairwise
 
 from visitprofiles.errors import UserError
 from visitprofiles.logs import matching
 from visitprofiles.logs.fields import Field, fold
 from visitprofiles.logs.templates import (
+    HOST_NAMES,
     MAX_LITERAL_BYTES,
     W3C_HEADER,
     Step,
@@ -23,6 +25,7 @@ _APACHE_NAMES = {
     "r": "request",
     "m": "request_method",
     "U": "uri",
+    "q": "args",
     "s": "status",
 }
 _APACHE_PREFIXES = {"i": "http_", "o": "sent_http_", "C": "cookie_", "e": "", "n": ""}
@@ -40,22 +43,36 @@ def custom_steps(settings: LogSettings, chosen: dict[str, Field]) -> list[list[S
     template = _template(settings)
     if not template or template.startswith("{"):
         return []
-    variants = parse_template(template)
-    steps = variants[0]
+    variants = [_without_glued(steps, chosen) for steps in parse_template(template)]
+    _check(variants[0], chosen)
+    return variants
+
+
+def _without_glued(steps: list[Step], chosen: dict[str, Field]) -> list[Step]:
+    """Of two skipped fields with nothing between them, one will do."""
+    kept = []
+    for step, following in pairwise(steps):
+        if step.then or any(field_of(s, chosen) is not None for s in (step, following)):
+            kept.append(step)
+    return kept + steps[-1:]
+
+
+def _check(steps: list[Step], chosen: dict[str, Field]) -> None:
     fields = {field_of(step, chosen) for step in steps}
-    needs = {
-        "a time ($time_local, %t, or date and time)": {Field.TIME},
-        "a request ($request, %r or cs-uri-stem)": {Field.REQUEST, Field.URL},
-    }
-    for what, any_of in needs.items():
-        if not fields & any_of:
-            raise UserError(f"log_format has no field for {what}.")
+    if Field.TIME not in fields:
+        raise UserError("log_format has no time. It needs $time_local, %t, or date and time.")
+    if not fields & {Field.REQUEST, Field.URL}:
+        raise UserError("log_format has no request. It needs $request, %r or cs-uri-stem.")
     for step in steps[:-1]:
-        if not step.then and step.reader != matching.TIME:
+        if not step.then and step.reader != matching.TIME and step.name not in HOST_NAMES:
             raise UserError(f"log_format has nothing between ${step.name} and the next field.")
+        if step.then == " " and step.name in ("http_user_agent", "http_cookie"):
+            raise UserError(
+                f"log_format has ${step.name} without quotes, so its end cannot be found. "
+                "Log it in quotes, or end the format before it."
+            )
     if any(len(step.then.encode()) > MAX_LITERAL_BYTES for step in steps):
         raise UserError(f"log_format has over {MAX_LITERAL_BYTES} bytes between two fields.")
-    return variants
 
 
 def custom_keys(settings: LogSettings, chosen: dict[str, Field]) -> dict[str, Field]:
@@ -101,15 +118,13 @@ def _unquoted(directive: str) -> str:
 
 
 def _from_apache(template: str) -> str:
-    template = _APACHE_TIME_PARTS.sub("", template).replace("%U%q", "${request_uri}")
+    template = _APACHE_TIME_PARTS.sub("", template)
     return _APACHE_DIRECTIVE.sub(lambda match: _variable(*match.groups()), template)
 
 
 def _variable(argument: str | None, letter: str) -> str:
     if letter == "%":
         return "%"
-    if letter == "q":
-        return "${args}"
     if letter == "t" and argument is None:
         return "[${time_local}]"
     if letter == "t":

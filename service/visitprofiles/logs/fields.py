@@ -40,7 +40,7 @@ Names = dict[Field, str]
 
 NGINX_NAMES: Names = {
     Field.TIME: "time_iso8601 time_local msec",
-    Field.REQUEST: "request_uri request uri document_uri",
+    Field.REQUEST: "request request_uri uri document_uri",
     Field.METHOD: "request_method",
     Field.QUERY: "args query_string",
     Field.HOST: "host http_host server_name",

@@ -1,16 +1,18 @@
 """The formats and envelopes that are recognised without a setting.
 
-Text is declared as nginx would be told to write it, with a few more variables: `$_` is a field to
-skip, `$words` is several, `$tag` is one without a dot, and `$url` is a request that names its
-host. Further fields may follow the last. The first declaration that fits a line reads it.
+Text is declared as nginx would be told to write it, or by a W3C header. There are a few more
+variables: `$_` is a field to skip, `$words` is several, `$anything` may hold quotes too, `$tag` has
+no dot, `$number` and `$day` are numbers, and `$url` is a request that names its host.
+
+Further fields may follow the last. The first declaration that fits a line reads it.
 """
 
-from visitprofiles.logs.fields import NGINX_NAMES, W3C_NAMES, Field, Names
+from visitprofiles.logs.fields import NGINX_NAMES, Field, Names
 
 _REQUEST = '[$time_local] "$request" $status'
 _COMMON = f"{_REQUEST} $words"
 _COMBINED = f'{_REQUEST} $_ "$http_referer" "$http_user_agent"'
-_ELB = '$time_iso8601 $_ $remote_addr $_ $_ $_ $_ $status $_ $_ $_ "$url" "$http_user_agent"'
+_ELB = '$time_iso8601 $_ $remote_addr $_ $number $_ $_ $status $_ $_ $_ "$url" "$http_user_agent"'
 _ENVOY = '[$time_iso8601] "$request" $status $words "'
 _ENVOY_HEADERS = '$http_x_forwarded_for" "$http_user_agent" "$_" "$host" "$_"'
 _IIS = "#Fields: date time s-ip cs-method cs-uri-stem cs-uri-query s-port cs-username c-ip"
@@ -111,7 +113,6 @@ JSON_FORMATS: dict[str, Names] = {
         Field.STATUS: "response_code",
         Field.ADDRESS: "downstream_remote_address",
     },
-    "W3C JSON": W3C_NAMES,
     "nginx JSON": NGINX_NAMES | {Field.STATUS: ""},
     FLUENTD: {Field.STATUS: "code", Field.ADDRESS: "remote"},
     "JSON event": {

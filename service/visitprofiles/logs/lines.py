@@ -68,15 +68,18 @@ class Lines:
         return self.text[start:end].tobytes()
 
 
-def join(items: Items) -> tuple[Text, Ints]:
-    """Return the items in one buffer, and the range of each."""
-    present, padding = cast(Sequence[bytes], items), bytes(PADDING)
+def lengths_of(items: Items) -> Ints:
     try:
-        text = bytearray().join([padding, *present, padding])
+        return np.fromiter(map(len, cast(Sequence[bytes], items)), np.int64, len(items))
     except TypeError:
-        return join([item or b"" for item in items])
+        return lengths_of([item or b"" for item in items])
+
+
+def join(items: Items, lengths: Ints) -> tuple[Text, Ints]:
+    """Return the items in one buffer, and the range of each."""
+    padding = bytes(PADDING)
+    text = bytearray().join([padding, *filter(None, items), padding])
     ranges = np.empty((len(items), 2), np.int64)
-    lengths = np.fromiter(map(len, present), np.int64, len(items))
     ranges[:, 1] = lengths.cumsum() + PADDING
     ranges[:, 0] = ranges[:, 1] - lengths
     return np.frombuffer(text, np.uint8), ranges

@@ -5,7 +5,7 @@ at each of the 256 values that a byte of the field can have, then the columns na
 """
 
 from visitprofiles.arrays import Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.logs.compiling import byte_kernel, inlined
 from visitprofiles.logs.fields import Field
 from visitprofiles.logs.outcomes import MAX_LINE_BYTES, Outcome
 from visitprofiles.logs.searching import QUOTE, SPACE, Text, find_quote
@@ -32,7 +32,7 @@ _HASH, _BRACE = b"#{"
 _TAIL, _FIELDS = int(Field.TAIL), len(Field)
 
 
-@kernel
+@inlined
 def _run(
     text: Text, at: int, end: int, steps: Text, step: int, spans: Ints, row: int
 ) -> tuple[int, int]:
@@ -61,7 +61,7 @@ def _run(
             action = steps[step, text[at]] if at < end else STOP
             if same == length and (length or action == STOP):
                 break
-            if action == STOP:
+            if action == STOP or (reader == QUOTED and same > 1):
                 return -1, stamp
             at += 2 if action == TAKE_WITH_SPACE and at + 1 < end and text[at + 1] == SPACE else 1
         if at - start < steps[step, SHORTEST]:
@@ -74,7 +74,7 @@ def _run(
     return at, stamp
 
 
-@kernel
+@byte_kernel
 def match_lines(
     text: Text,
     lines: Ints,

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from visitprofiles.arrays import Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.logs.compiling import byte_kernel
 from visitprofiles.logs.lines import Lines
 from visitprofiles.logs.searching import NEWLINE, SPACE, Text
 
@@ -20,7 +20,7 @@ _DASH, _DELETE = b"-\x7f"
 _ALL_BITS = np.uint64(2**64 - 1)
 
 
-@kernel
+@byte_kernel
 def _place(
     words: Ints,
     spans: Ints,
@@ -63,7 +63,7 @@ def _place(
     return count
 
 
-@kernel
+@byte_kernel
 def _copy_keys(text: Text, spans: Ints, keys: Text) -> int:
     """Write one key a line for `spans` [row, field, 2], with DEL for control characters."""
     to = 0
@@ -94,6 +94,8 @@ class Memo:
 
     The memo holds up to `capacity` keys, a power of two, and then forgets them all.
     """
+
+    _held: int
 
     def __init__(
         self,
@@ -127,7 +129,10 @@ class Memo:
         # Until the verdicts are in, the table counts as full: a failure then leaves none behind.
         held, self._held = self._held, self._capacity
         codes, values = zip(*map(self._judge, keys), strict=True)
-        self._codes[slots], self._values[slots] = codes, np.array(values, self._dtype)
+        self._codes[slots], self._values[slots] = (
+            np.frombuffer(bytes(codes), np.uint8),
+            np.array(values, self._dtype),
+        )
         self._held = held + len(keys)
         self._key_bytes += sum(map(len, keys))
 
@@ -135,4 +140,4 @@ class Memo:
         size = 2 * self._capacity
         self._table, self._codes = np.zeros(size, np.int64), np.zeros(size, np.uint8)
         self._values = np.zeros(size, self._dtype)
-        self._held = self._key_bytes = 0
+        self._held, self._key_bytes = 0, 0

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from string import hexdigits
 
 import numpy as np
 
 from visitprofiles.arrays import Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.logs.compiling import byte_kernel, inlined
 from visitprofiles.logs.fields import Field, fold
 from visitprofiles.logs.matching import UNRECOGNISED
 from visitprofiles.logs.outcomes import MAX_JSON_DEPTH, Outcome
@@ -18,12 +19,14 @@ TOO_DEEP = -int(Outcome.TOO_DEEP)
 _ROOT = 1
 _FIELD, _RANK, _FORMAT = range(256, 259)
 _UNSEEN = 30_000
-_DOT, _COLON, _COMMA, _N, _U, _OPEN, _CLOSE = b".:,nu{}"
+_DOT, _COLON, _COMMA, _DASH, _N, _U, _OPEN, _CLOSE, _BRACKET = b".:,-nu{}["
 _BRACKET_TO_BRACE = 0x20
+"""The one bit by which [ and ] differ from { and }."""
 _TIME, _FIELDS = int(Field.TIME), len(Field)
 _REQUEST, _URL, _STATUS = int(Field.REQUEST), int(Field.URL), int(Field.STATUS)
 _ADDRESS, _VISITOR_ID = int(Field.ADDRESS), int(Field.VISITOR_ID)
 _ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8).copy()
+_HEX = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else 128 for byte in range(256)])
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def compile_keys(keys: Iterable[Key], nesting_keys: Iterable[str]) -> Ints:
     return trie
 
 
-@kernel
+@inlined
 def _unescape(text: Text, start: int, end: int) -> int:
     """Undo JSON's escapes in place, but for those beyond ASCII. Return the new end."""
     at = to = find(text, np.intp(BACKSLASH), start, end)  # type: ignore[arg-type]
@@ -73,7 +76,7 @@ def _unescape(text: Text, start: int, end: int) -> int:
         elif byte == BACKSLASH and at + 5 <= end:
             code = 0
             for place in range(at + 1, at + 5):
-                code = code * 16 + (text[place] & 15) + (9 if text[place] > 64 else 0)
+                code = code * 16 + _HEX[text[place]]
             if code < 128:
                 byte, at = np.uint8(code), at + 5
         text[to] = byte
@@ -81,7 +84,7 @@ def _unescape(text: Text, start: int, end: int) -> int:
     return to
 
 
-@kernel
+@inlined
 def _read_object(
     text: Text, at: int, end: int, trie: Ints, spans: Ints, row: int, keys: Ints, stack: Ints
 ) -> int:
@@ -129,12 +132,12 @@ def _read_object(
     return UNRECOGNISED
 
 
-@kernel
+@inlined
 def _has_value(text: Text, start: int, end: int) -> bool:
-    return end - start > 1 or (end > start and text[start] != 45)
+    return end - start > 1 or (end > start and text[start] != _DASH)
 
 
-@kernel
+@byte_kernel
 def _read_objects(
     text: Text,
     lines: Ints,
@@ -157,7 +160,7 @@ def _read_objects(
                 start, end = np.intp(spans[row, field, 0]), np.intp(spans[row, field, 1])
                 spans[row, field, 1] = _unescape(text, start, end)  # type: ignore[arg-type]
         start, end = np.intp(spans[row, _TIME, 0]), np.intp(spans[row, _TIME, 1])
-        stamps[row], _ = read_time(text, start + (text[start] == 91), end)  # type: ignore[arg-type]
+        stamps[row], _ = read_time(text, start + (text[start] == _BRACKET), end)  # type: ignore[arg-type]
         asked = spans[row, _REQUEST, 0] or spans[row, _URL, 0]
         answered = keys[_STATUS] or keys[_ADDRESS] or keys[_VISITOR_ID]
         found = _UNSEEN

@@ -42,7 +42,7 @@ class Pages:
         """Return what a successful GET of `target` is, and its page if it is a page view."""
         if len(target) > MAX_URL_BYTES:
             return Outcome.URL_TOO_LONG, ""
-        host = urls.canonical_host(logged_host)
+        host = urls.canonical_host(logged_host) if logged_host else ""
         if self._hosts and logged_host and not any(fnmatchcase(host, h) for h in self._hosts):
             return Outcome.OTHER_HOST, ""
         path, _, query = urls.escaped(target.partition(b"#")[0]).partition("?")

@@ -1,7 +1,8 @@
 """Raw lines to page views, with an outcome for every line."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import partial
+from itertools import pairwise
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -12,10 +13,11 @@ from visitprofiles.errors import UserError
 from visitprofiles.logs.advice import Adviser
 from visitprofiles.logs.extras import Extras
 from visitprofiles.logs.fields import REQUEST_FIELDS, VISITOR_FIELDS, Field
-from visitprofiles.logs.lines import Items, Lines
+from visitprofiles.logs.lines import Items, Lines, lengths_of
 from visitprofiles.logs.memo import Memo
 from visitprofiles.logs.outcomes import MAX_AHEAD_MS, OUTCOMES, Outcome
 from visitprofiles.logs.pages import Pages
+from visitprofiles.logs.parsed import Judged, Parsed
 from visitprofiles.logs.requests import OUTCOME_BITS, judge_request
 from visitprofiles.logs.scanner import Scanner
 from visitprofiles.logs.times import to_utc_ms
@@ -24,32 +26,8 @@ from visitprofiles.logs.visitors import VIA_CDN, VIA_PROXY, Visitors
 from visitprofiles.settings import LogSettings
 
 _OUTCOME_MASK = (1 << OUTCOME_BITS) - 1
+_SLICE_BYTES = 2 << 20
 _ALWAYS_UTC = ("W3C", "IIS", "CloudFront")
-
-
-@dataclass(frozen=True)
-class Parsed:
-    views: pl.DataFrame = field(default_factory=VIEWS_SCHEMA.to_frame)
-    """Page views and markers, in the order of their lines."""
-    outcomes: dict[str, int] = field(default_factory=dict)
-    """Counts each line once, under a name in OUTCOMES."""
-    unrecognised_at: int | None = None
-    """The first item with a line in no known format."""
-    advice: tuple[str, ...] = ()
-    """What the operator should change, judging by all recent lines. It quotes none of them."""
-    items: Ints = field(default_factory=lambda: np.zeros(0, np.int64))
-    """The item that each row of `views` came from."""
-
-
-@dataclass(frozen=True)
-class Judged:
-    """A batch line by line."""
-
-    lines: Lines
-    outcomes: Ints
-    rows: Ints
-    """The line of each row of `parsed.views`."""
-    parsed: Parsed
 
 
 class LogParser:
@@ -75,7 +53,12 @@ class LogParser:
         """`record_times_ms` holds each item's Kafka timestamp, or a negative number for none."""
         if not len(lines):
             return Parsed(advice=self._adviser.advice())
-        return self.judge(self.scanner.scan(lines), now_ms, record_times_ms).parsed
+        lengths, parts = lengths_of(lines), []
+        for start, stop in _slices(lengths):
+            scanned = self.scanner.scan(lines[start:stop], lengths[start:stop])
+            scanned.owners[:] += start
+            parts.append(self.judge(scanned, now_ms, record_times_ms).parsed)
+        return Parsed.merged(parts)
 
     def judge(self, lines: Lines, now_ms: int, record_times_ms: Ints | None = None) -> Judged:
         """Judge scanned lines by request, then visitor, then time. Each step sees fewer lines."""
@@ -130,6 +113,14 @@ class LogParser:
             **counts,
         )
         return counts
+
+
+def _slices(lengths: Ints) -> Iterable[tuple[int, int]]:
+    """Cut the items into runs that fit the processor's cache. That bounds memory too."""
+    if lengths.sum() <= _SLICE_BYTES:
+        return [(0, len(lengths))]
+    cuts = np.flatnonzero(np.diff(lengths.cumsum() // _SLICE_BYTES)) + 1
+    return pairwise([0, *cuts.tolist(), len(lengths)])
 
 
 def _zone(name: str) -> ZoneInfo | None:

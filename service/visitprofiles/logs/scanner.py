@@ -10,7 +10,7 @@ from visitprofiles.arrays import Ints
 from visitprofiles.logs import formats
 from visitprofiles.logs.custom import custom_keys, custom_steps
 from visitprofiles.logs.fields import Field, by_name, chosen_names
-from visitprofiles.logs.lines import Items, Lines, join
+from visitprofiles.logs.lines import Items, Lines, join, lengths_of
 from visitprofiles.logs.matching import BLANK, JSON, match_lines
 from visitprofiles.logs.objects import TOO_DEEP, Key, compile_keys, read_objects
 from visitprofiles.logs.outcomes import MAX_ENVELOPES
@@ -41,9 +41,10 @@ class Scanner:
         self._trie = compile_keys(self._keys(settings), formats.JSON_NESTING_KEYS.split())
         self._header_steps = lru_cache(16)(self._compile_header)
 
-    def scan(self, items: Items) -> Lines:
+    def scan(self, items: Items, lengths: Ints | None = None) -> Lines:
         """Return the lines of one or more items."""
-        return self._scan(*join(items), MAX_ENVELOPES)
+        lengths = lengths_of(items) if lengths is None else lengths
+        return self._scan(*join(items, lengths), MAX_ENVELOPES)
 
     def _keys(self, settings: LogSettings) -> list[Key]:
         number, last = self.format_names.index, len(self.format_names) - 1

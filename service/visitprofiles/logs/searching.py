@@ -7,7 +7,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from visitprofiles.arrays import Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.logs.compiling import byte_kernel, inlined
 
 Text: TypeAlias = NDArray[np.uint8]
 
@@ -16,7 +16,7 @@ NEWLINE, SPACE, QUOTE, BACKSLASH = b'\n "\\'
 _memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 
 
-@kernel
+@inlined
 def find(text: Text, byte: int, at: int, end: int) -> int:
     """Return where `byte` first occurs, or `end`."""
     base = np.intp(text.ctypes.data)
@@ -24,7 +24,7 @@ def find(text: Text, byte: int, at: int, end: int) -> int:
     return found - base if found else end  # type: ignore[return-value]
 
 
-@kernel
+@inlined
 def find_quote(text: Text, at: int, end: int) -> int:
     """Return where the first quote is that no backslash escapes, or `end`."""
     while True:
@@ -37,7 +37,7 @@ def find_quote(text: Text, at: int, end: int) -> int:
         at = quote + 1
 
 
-@kernel
+@byte_kernel
 def split_lines(text: Text, ranges: Ints, lines: Ints) -> int:
     """Write (start, end, which range) for the lines of `ranges`, as far as there is room.
 

@@ -14,10 +14,19 @@ from visitprofiles.logs.searching import Text
 
 W3C_HEADER = "#Fields:"
 MAX_LITERAL_BYTES = 59
+HOST_NAMES = NGINX_NAMES[Field.HOST].split()
 
-_VARIABLE = re.compile(r"\$\{(\w+)\}|\$(\w+)")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _W3C_TIME = re.compile(r"\bdate(?:-local)? time(?:-local)?\b")
 _FIELDS = by_name(NGINX_NAMES, W3C_NAMES, {Field.URL: "url"})
+
+_SIMPLER = {
+    r"\$(\w+)": r"${\1}",
+    r"\$\{request\}(?= )": "${request_method} ${request_uri} ${_}",
+    r"\$\{uri\}(\$\{is_args\}|\?)?\$\{(args|query_string)\}": "${request_uri}",
+    r"\$\{remote_addr\}:\$\{\w+\}": "${remote_addr}",
+}
+"""Rewrites for fields that hold the very text which follows them, or that nothing follows."""
 
 _ANY = bytes(range(256))
 _DIGITS = string.digits.encode()
@@ -29,8 +38,11 @@ _ALPHABETS = {
     "tag": _ANY.translate(None, b' ."'),
     "remote_addr": _NAME,
     "c_ip": _NAME,
-    "host": _NAME,
-    "status": _DIGITS + b"-",
+    **dict.fromkeys(HOST_NAMES, _NAME),
+    **dict.fromkeys(("http_user_agent", "http_cookie"), _ANY.replace(b"\t", b"")),
+    **dict.fromkeys(("status", "sc_bytes"), _DIGITS + b"-"),
+    "s_ip": string.hexdigits.encode() + b".:%-",
+    "number": _DIGITS + b".-",
     **dict.fromkeys(("sc_status", "s_port", "day"), _DIGITS),
 }
 
@@ -62,18 +74,16 @@ def _w3c_steps(names: list[str], separator: str) -> Iterator[Step]:
 
 
 def _nginx_steps(template: str) -> Iterator[Step]:
-    template = re.sub(r"(?<![\"'\[])\$request(?= )", "$request_method $request_uri $_", template)
-    template = re.sub(r"\$uri(\$is_args|\?)\$(args|query_string)\b", "$request_uri", template)
+    for pattern, simpler in _SIMPLER.items():
+        template = re.sub(pattern, simpler, template)
     before, *parts = _VARIABLE.split(template)
     if before:
         yield Step(matching.NOTHING, then=before)
-    for braced, bare, then in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
-        name = fold(braced or bare)
+    for name, then in zip(map(fold, parts[::2]), parts[1::2], strict=True):
         if _FIELDS.get(name) is Field.TIME:
             yield Step(matching.TIME, name, then)
         else:
             yield Step(matching.QUOTED if then.startswith('"') else matching.PLAIN, name, then)
-        before = then
 
 
 def compile_steps(
@@ -81,7 +91,8 @@ def compile_steps(
 ) -> tuple[Text, Ints]:
     """Return one table of all the steps, and the row at which each template starts."""
     preference = {name: rank for rank, name in enumerate([*chosen, *_FIELDS])}
-    rows, firsts = [], []
+    rows: list[Text] = []
+    firsts = []
     for steps in templates:
         firsts.append(len(rows))
         named = sorted((s for s in steps if s.name in preference), key=lambda s: preference[s.name])

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from visitprofiles.arrays import Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.logs.compiling import inlined
 from visitprofiles.logs.searching import SPACE, Text
 
 NO_STAMP = -1
@@ -22,7 +22,7 @@ _MONTH_STARTS = np.arange("1970-01", "2200-02", dtype="M8[M]").astype("M8[D]").a
 _QUARTER_HOUR_MS = 900_000
 
 
-@kernel
+@inlined
 def _digits(text: Text, at: int, end: int) -> tuple[int, int]:
     """Return the number that starts at `at`, and where it ends."""
     value = 0
@@ -32,7 +32,7 @@ def _digits(text: Text, at: int, end: int) -> tuple[int, int]:
     return value, at
 
 
-@kernel
+@inlined
 def _milliseconds(text: Text, at: int, end: int) -> tuple[int, int]:
     """Read the fraction of a second, if one starts at `at`."""
     if at + 1 < end and (text[at] == _DOT or text[at] == _COMMA):
@@ -43,7 +43,7 @@ def _milliseconds(text: Text, at: int, end: int) -> tuple[int, int]:
     return 0, at
 
 
-@kernel
+@inlined
 def _day(text: Text, at: int, end: int) -> tuple[int, int]:
     """Read `2025-03-01` or `01/Mar/2025` as days since 1970, or else as -1."""
     day, stop = _digits(text, at, end)
@@ -64,7 +64,7 @@ def _day(text: Text, at: int, end: int) -> tuple[int, int]:
     return (days if day > 0 and days < _MONTH_STARTS[index] else -1), stop
 
 
-@kernel
+@inlined
 def read_time(text: Text, start: int, end: int) -> tuple[int, int]:
     """Return the stamp of the time at `start`, or NO_STAMP, and where the time ends."""
     number, at = _digits(text, start, min(end, start + 19))

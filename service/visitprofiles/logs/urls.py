@@ -23,7 +23,7 @@ def split_absolute(target: bytes) -> tuple[bytes, bytes] | None:
 
 def canonical_host(host: bytes) -> str:
     """Return the name in lower case without its port, or nothing if it is no host name."""
-    return _canonical_host(host) if 0 < len(host) < 260 else ""
+    return _canonical_host(host) if len(host) < 260 else ""
 
 
 @lru_cache(1024)

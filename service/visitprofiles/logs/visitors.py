@@ -14,6 +14,7 @@ from visitprofiles.settings import LogSettings
 VIA_PROXY, VIA_CDN = 64, 128
 """Added to a verdict's outcome when the address that stands for the visitor is no client's."""
 
+_CDNS = ("cloudflare", "fastly")
 _MAX_AGENTS = 20_000
 _MAX_LOGGED_AGENT_BYTES = 2048
 _MAX_PROXIES = 32
@@ -28,7 +29,8 @@ class Visitors:
         self._hasher = blake2b(key=blake2b(secret.encode()).digest(), digest_size=8)
         self._hasher.update(b"\0")  # Takes in the key's block once, not in every copy.
         self._trusted = Networks(settings.trusted_proxies)
-        self._cdns = Networks(["cloudflare", "fastly"])
+        self._cdns = Networks(_CDNS)
+        self._stand_ins = Networks([*_CDNS, *settings.trusted_proxies])
         self._robots = RobotAgents(settings)
         self._human_agent = lru_cache(_MAX_AGENTS)(self._judge_agent)
         self._proxies: set[bytes] = set()
@@ -65,10 +67,15 @@ class Visitors:
             client = client_of(chain, self._trusted)
         if client is None:
             return Outcome.NO_VISITOR, 0
-        code = VIA_CDN if client in self._cdns else VIA_PROXY if client in self._trusted else 0
-        if code == VIA_PROXY and self.has_few_proxies:
-            self._proxies.add(client)
+        code = self._stand_in(client) if client in self._stand_ins else 0
         return code, self._hash(b"at " + client + identity)
+
+    def _stand_in(self, address: bytes) -> int:
+        if address in self._cdns:
+            return VIA_CDN
+        if self.has_few_proxies:
+            self._proxies.add(address)
+        return VIA_PROXY
 
     def _judge_agent(self, logged: bytes) -> bytes | None:
         """Return the agent's identity, or None for a robot. A format may log no agent at all."""

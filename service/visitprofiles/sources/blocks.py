@@ -6,7 +6,7 @@ from visitprofiles.logs.outcomes import MAX_LINE_BYTES
 from visitprofiles.logs.scanner import REPEATED_HEADER
 from visitprofiles.logs.templates import W3C_HEADER
 
-BLOCK_BYTES = 4 << 20
+BLOCK_BYTES = 2 << 20
 
 _HEADER = W3C_HEADER.encode()
 

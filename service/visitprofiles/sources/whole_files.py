@@ -3,8 +3,9 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 from xopen import xopen
 
@@ -59,7 +60,7 @@ def _contents(file: BinaryIO, path: Path, progress: Callable[[int], object]) -> 
     size = reported = 0
     try:
         with xopen(file, "rb", threads=0) as reader:
-            while piece := reader.read1(_PIECE_BYTES):
+            while piece := cast(BufferedIOBase, reader).read1(_PIECE_BYTES):
                 pieces.append(piece)
                 size += len(piece)
                 position = file.tell() if file.seekable() else reported + len(piece)

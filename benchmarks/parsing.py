@@ -1,0 +1,113 @@
+"""Lines and megabytes parsed in a second of one core, for each format and envelope.
+
+Each run starts with a new parser, so it pays for every distinct page, agent and visitor.
+"""
+
+import argparse
+import gzip
+import os
+import re
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import peak_mb, print_table
+from tests.support.log_lines import ENVELOPES, FIREFOX, FORMATS, NOON_MS, NOW_MS, Hit, combined
+from visitprofiles.logs import LogParser
+from visitprofiles.settings import LogSettings
+
+BATCH_LINES = 20_000
+LINES_PER_VISITOR = 20
+HEADER = ["", "bytes a line", "M lines/s", "MB/s", "time a byte / combined"]
+
+
+def traffic(count):
+    """Return requests, a third of them page views, over 5,000 pages with a long tail."""
+    rng = np.random.default_rng(0)
+    visitors = rng.integers(count // LINES_PER_VISITOR, size=count).tolist()
+    pages = (rng.zipf(1.3, count) % 5000).tolist()
+    return [
+        Hit(
+            f"/static/img/{page}.webp" if line % 3 else f"/shop/{page % 40}/item-{page}",
+            f"198.{18 + (visitor >> 16)}.{visitor >> 8 & 255}.{visitor & 255}",
+            FIREFOX.replace("133.0", f"{visitor % 500}.0"),
+            NOON_MS + line,
+        )
+        for line, (visitor, page) in enumerate(zip(visitors, pages, strict=True))
+    ]
+
+
+def ours(lines, batch_lines=BATCH_LINES):
+    parser = LogParser(LogSettings())
+    batches = (lines[at : at + batch_lines] for at in range(0, len(lines), batch_lines))
+    return sum(parser.parse(batch, now_ms=NOW_MS).outcomes.get("page_view", 0) for batch in batches)
+
+
+def regex_loop(lines):
+    """The peer only splits lines and drops assets. It reads no time and makes no visitor."""
+    pattern = re.compile(
+        rb'(\S+) \S+ \S+ \[(.*?)\] "(\S+) (\S+) [^"]*" (\d+) \S+ "[^"]*" "([^"]*)"'
+    )
+    fields = (pattern.match(line).groups() for line in lines)
+    return sum(not target.endswith(b".webp") for _, _, _, target, _, _ in fields)
+
+
+def measure(name, lines, views, work=ours):
+    """Return the name, bytes a line and lines a second, from the median of three runs."""
+    lines = [line.encode() if isinstance(line, str) else line for line in lines]
+    work(lines[:100])
+    seconds = []
+    for _ in range(3):
+        started = time.process_time()
+        found = work(lines)
+        seconds.append(time.process_time() - started)
+        assert views in (found, None), f"{name}: {found} page views, not {views}"
+    return name, sum(map(len, lines)) / len(lines), len(lines) / np.median(seconds)
+
+
+def show(title, results, baseline):
+    best = baseline[1] * baseline[2]
+    rows = [
+        [
+            name,
+            round(size),
+            f"{rate / 1e6:.2f}",
+            round(size * rate / 1e6),
+            f"{best / size / rate:.2f}",
+        ]
+        for name, size, rate in results
+    ]
+    print_table(title, HEADER, rows)
+
+
+def awkward(hits, views):
+    urls = (replace(hit, target=f"/{n}{hit.target}") for n, hit in enumerate(hits))
+    yield measure("every URL new", map(combined, urls), views)
+    agents = (replace(hit, agent=f"{hit.agent} Build/{n}") for n, hit in enumerate(hits))
+    yield measure("every agent new", map(combined, agents), views)
+    yield measure("nothing recognised", (combined(hit).replace("[", "") for hit in hits), 0)
+    if folder := os.environ.get("VISITPROFILES_DATA"):
+        for path in sorted(Path(folder, "logs").glob("*.gz")):
+            yield measure(path.name, gzip.decompress(path.read_bytes()).splitlines(), None)
+
+
+def main():
+    options = argparse.ArgumentParser(description=__doc__)
+    options.add_argument("--scale", type=float, default=1, help="1 is 300,000 lines for each row.")
+    hits = traffic(int(300_000 * options.parse_args().scale))
+    views, lines = len(hits[::3]), list(map(combined, hits))
+    baseline = measure("combined", lines, views)
+    show("Beside a peer", [baseline, measure("a regex a line", lines, views, regex_loop)], baseline)
+    formats = [measure(name, map(write, hits), views) for name, write in FORMATS.items()]
+    show("Formats", formats, baseline)
+    envelopes = [measure(name, map(wrap, lines), views) for name, wrap in ENVELOPES.items()]
+    show("Envelopes around combined lines", envelopes, baseline)
+    show("Awkward shapes and real logs", awkward(hits, views), baseline)
+    _, _, calls = measure("", lines[:3000], None, lambda lines: ours(lines, 1))
+    print(f"A batch of one line takes {1e6 / calls:.0f} microseconds. Peak: {peak_mb():,.0f} MB.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+"""`visitprofiles check`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from visitprofiles.cli.flags import with_settings
+from visitprofiles.cli.reading import LOGS_HELP, judge_all, read_with_progress
+from visitprofiles.errors import UserError
+from visitprofiles.settings import LogSettings, SessionSettings, Settings
+from visitprofiles.settings.service import KafkaSettings
+
+
+@with_settings(KafkaSettings, LogSettings, SessionSettings)
+def check(
+    settings: Settings,
+    logs: Annotated[list[Path] | None, typer.Argument(metavar="[LOG]...", help=LOGS_HELP)] = None,
+    records: Annotated[
+        int, typer.Option(min=1, help="How many of a topic's newest records to read.")
+    ] = 20_000,
+) -> None:
+    """Show what is recognised in files or on a topic, what is dropped, and what to change."""
+    if not logs and not settings.kafka:
+        raise UserError("Name log files, or a broker with --kafka HOST:PORT.")
+
+    from visitprofiles.cli.checkup import print_checkup
+    from visitprofiles.logs import LogParser
+    from visitprofiles.logs.survey import Survey
+    from visitprofiles.sessions import whole_window
+
+    parser = LogParser(settings)
+    if logs:
+        batches = judge_all(parser, read_with_progress(logs))
+    else:
+        from visitprofiles.sources.kafka import sample
+
+        newest = sample(settings, records)
+        if not newest.items:
+            raise UserError(f"The topic {settings.topic} holds no records.")
+        batches = judge_all(parser, [newest.items], newest.record_times_ms)
+    survey = Survey(parser.scanner)
+    for judged in batches:
+        survey.add(judged)
+    print_checkup(survey, whole_window(survey.parsed.views, settings))

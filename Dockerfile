@@ -16,6 +16,10 @@ COPY pyproject.toml README.md ./
 COPY service service
 RUN python -m venv --without-pip /opt/visitprofiles \
  && /usr/local/bin/pip --python /opt/visitprofiles/bin/python install --no-cache-dir .
+# Of plotly only the script is used, and no library's own tests are.
+RUN cd /opt/visitprofiles/lib/python*/site-packages \
+ && find plotly -type f ! -name plotly.min.js -delete \
+ && find numba numpy scipy -type d -name tests -prune -exec rm -r {} +
 COPY deploy/compile_kernels.py ./
 RUN python compile_kernels.py
 

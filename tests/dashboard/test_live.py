@@ -54,8 +54,8 @@ def test_a_birth_is_listed_and_marked_on_the_chart(page, models):
 
 
 def test_with_a_token_the_page_asks_for_it_and_then_looks_up(page, models):
-    model = models[1]
-    with running(service_with(model, api_token=TOKEN)) as listeners:
+    largest = models[1].message.profiles[0]
+    with running(service_with(models[1], api_token=TOKEN)) as listeners:
         page.goto(listeners.url)
         for token in ("wrong", TOKEN):
             expect(page.locator("[name=token]")).to_be_focused()
@@ -64,9 +64,13 @@ def test_with_a_token_the_page_asks_for_it_and_then_looks_up(page, models):
             if token != TOKEN:
                 expect(page.locator("#sign-in")).to_contain_text("refused that token")
         page.reload()
-        page.click("#lookup-example")
-        best, _ = model.recommend(model.message.profiles[0].paths[0].pages, 5)
-        expect(page.locator(".recommendations .name")).to_have_text([each.url for each in best])
+        with page.expect_response("**/v1/recommendations") as lookup:
+            page.click("#lookup-example")
+        assert lookup.value.request.post_data_json["page"] == largest.paths[0].pages
+        best = [each["url"] for each in lookup.value.json()["recommendations"]]
+        assert len(best) == 5
+        expect(page.locator(".recommendations .name")).to_have_text(best)
+        expect(page.locator("#lookup-answer .legend")).to_contain_text(largest.label)
         page.fill("[name=pages]", "/" + "a" * 9000)
         page.click("#lookup .primary")
         expect(page.locator("#lookup-answer .notice")).to_contain_text("page")

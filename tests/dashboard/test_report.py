@@ -38,6 +38,11 @@ def test_a_report_shows_its_model_and_asks_for_nothing(page, show, models):
     expect(page.locator("#lookup")).to_be_hidden()
     assert requests == [page.url]
 
+    page.check("[value=shares]")
+    expect(page.locator("#trend-chart .ytick").last).to_contain_text("%")
+    page.locator("#trend-chart .trace.bars").nth(1).locator("path").first.click(force=True)
+    expect(page.locator("#detail h2")).to_have_text(message.profiles[1].label)
+
 
 def test_markup_in_urls_stays_text(page, show):
     habits = [[f"/{section}{MARKUP}/{step}" for step in "xyz"] for section in "ab"]
@@ -51,6 +56,17 @@ def test_markup_in_urls_stays_text(page, show):
     page.locator("#trend-chart .point path").first.hover(force=True)
     expect(page.locator(".hovertext")).to_contain_text(label)
     expect(page.locator("main img, main a")).to_have_count(0)
+
+
+def test_a_surge_is_pointed_out_only_with_enough_sessions(page, show, models):
+    message = models[1].message
+    surging = [
+        profile.model_copy(update={"share": 0.1, "recent_share": 0.4, "activity": [0, newest]})
+        for profile, newest in zip(message.profiles, (40, 1), strict=False)
+    ]
+    show(message.model_copy(update={"profiles": surging}))
+    expect(page.locator(".card").first).to_contain_text("↑ 40% now")
+    expect(page.locator(".surge")).to_have_count(1)
 
 
 def test_the_keyboard_alone_picks_a_profile_and_a_reload_keeps_it(page, show, models):

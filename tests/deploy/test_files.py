@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -53,6 +55,14 @@ def test_shippers_fill_the_default_topic_at_the_port_of_the_stack(file):
     text = json.dumps(yaml.safe_load(file.read_text())) if ".y" in file.name else file.read_text()
     assert f'"{Settings().topic}"' in text
     assert '"localhost:9092"' in text
+
+
+def test_the_image_build_puts_the_kernels_of_every_role_in_the_cache():
+    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    result = run(sys.executable, DEPLOY / "compile_kernels.py", env=environment)
+    assert result.returncode == 0, result.stderr
+    for package in ("logs", "sessions", "profiles", "recommend"):
+        assert re.search(rf"data (loaded|saved) .*/{package}[/_]", result.stdout), package
 
 
 def test_the_stack_needs_secrets_of_its_own_and_opens_only_loopback(tmp_path):

@@ -2,6 +2,7 @@
 
 import re
 from graphlib import TopologicalSorter
+from importlib.metadata import distribution
 from importlib.resources import files
 
 _FOLDER = files(__package__)
@@ -14,12 +15,13 @@ def read(name: str) -> str:
 
 
 def chart_library() -> str:
-    """Return plotly.js, which the plotly package ships."""
-    return files("plotly").joinpath("package_data/plotly.min.js").read_text(encoding="utf-8")
+    """Return plotly.js, which the plotly package ships. Its Python side is never imported."""
+    script = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
+    return script.read_text(encoding="utf-8")
 
 
 def stylesheet() -> str:
-    names = ("theme", "layout", "controls", "figures", "profiles")
+    names = ("theme", "layout", "controls", "figures", "tables", "profiles")
     return "\n".join(read(f"styles/{name}.css") for name in names)
 
 

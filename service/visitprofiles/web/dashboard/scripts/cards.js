@@ -20,6 +20,7 @@ function card(profile, chosen) {
 }
 
 /** Point out a profile whose share of the last half hour is far above its usual one. */
-function surge({ share, recent_share: recent }) {
-  return recent > 0.05 && recent > 3 * share && el("span.surge", `↑ ${percent(recent)} now`);
+function surge({ share, recent_share: recent, activity }) {
+  const enough = recent > 0.05 && activity.at(-1) >= 10; // On a quiet site, one visit is 100%.
+  return enough && recent > 3 * share && el("span.surge", `↑ ${percent(recent)} now`);
 }

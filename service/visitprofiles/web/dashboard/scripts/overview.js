@@ -16,7 +16,7 @@ export function overview(model) {
     const title = model.window.sessions ? "No profiles yet" : "No sessions yet";
     return welcome(title, model.notes.join(" "));
   }
-  return [headlines(model), model.notes.map((note) => el("p.notice", note))];
+  return [headlines(model), model.notes.map((note) => el("p.notice.calm", note))];
 }
 
 function headlines({ window: { start, end, ...size }, profiles, validity, ...model }) {

@@ -13,7 +13,7 @@ import kmedoids
 import numpy as np
 
 from benchmarks.harness import peak_mb, print_race, print_table, race
-from benchmarks.nasa import LARGEST, distinct_objects, every_session, first_sessions
+from benchmarks.nasa import LARGEST, distinct_objects, every_session, first_window
 from visitprofiles.clustering import Method, fit_medoids, harmonic_dissimilarities
 
 METHOD = Method(clusters=50)
@@ -36,7 +36,7 @@ def main():
     parser.add_argument("--scale", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
-    sessions = first_sessions(int(LARGEST * options.scale))
+    sessions = first_window(int(LARGEST * options.scale)).sessions
     contenders = {
         "LFCMdd with swaps": ours,
         "FasterPAM": faster_pam,

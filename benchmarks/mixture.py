@@ -53,9 +53,8 @@ def speed(scale):
     cells = transition_cells(states, offsets, len(names))
     owners = np.repeat(np.arange(size), np.diff(offsets) + 1)
     steps = csr_array((np.ones(len(cells)), (owners, cells)), (size, (len(names) + 1) ** 2))
-    print(
-        f"Prepared once: ours {prepared - started:.2f} s, plain {time.perf_counter() - prepared:.2f} s"
-    )
+    ours, plain = prepared - started, time.perf_counter() - prepared
+    print(f"Prepared once: ours in {ours:.2f} s, scipy.sparse in {plain:.2f} s")
     contenders = {
         "visitprofiles": lambda: mixture.improved(patterns),
         "scipy.sparse": lambda: plain_iteration(steps, steps.T, mixture),

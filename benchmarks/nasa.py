@@ -1,11 +1,11 @@
 """The first sessions of the NASA log, in the numbers that the 2001 paper clustered."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
-from benchmarks.harness import data_folder
-from visitprofiles.cli.reading import read_views
+from benchmarks.public_data import public_views
 from visitprofiles.sessions import PageTree, SessionDissimilarity, distinct_sessions, whole_window
 from visitprofiles.settings import Settings
 
@@ -13,14 +13,13 @@ LARGEST = 12_586
 
 
 @cache
-def _sessions():
-    settings = Settings()
-    parsed = read_views([data_folder() / "logs" / "nasa-1995.log.gz"], settings)
-    return whole_window(parsed.views, settings).sessions
+def _window():
+    return whole_window(public_views("nasa-1995"), Settings())
 
 
-def first_sessions(count):
-    return _sessions().take(np.arange(count)).without_unused_urls()
+def first_window(count):
+    sessions = _window().sessions.take(np.arange(count)).without_unused_urls()
+    return replace(_window(), sessions=sessions, end_ms=int(sessions.ends_ms.max()))
 
 
 def distinct_objects(sessions):

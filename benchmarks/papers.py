@@ -7,6 +7,7 @@ installed packages, with those of unrelated modules planted among them. `--only`
 import argparse
 import time
 from collections import Counter
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -15,10 +16,13 @@ from sklearn.metrics import adjusted_rand_score
 from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import print_table
-from benchmarks.nasa import every_session, first_sessions
+from benchmarks.nasa import every_session, first_window
+from benchmarks.scoring import labels_of
 from visitprofiles import clustering
 from visitprofiles.documents import find_topics
+from visitprofiles.profiles import fit_profiles
 from visitprofiles.sessions import PageSets, url_path
+from visitprofiles.settings import Settings
 
 SIZES = (1605, 2668, 2913, 5956, 8777, 11_074, 12_586)
 THEMES = ("scipy.linalg", "scipy.signal", "sklearn.datasets", "sklearn.metrics")
@@ -35,10 +39,10 @@ def published(name, dissimilarity, seed=0):
 
 def table_5(scale):
     """CPU time, with dissimilarities worked out as each method needs them."""
-    published("lfcmdd", every_session(first_sessions(100)))
+    published("lfcmdd", every_session(first_window(100).sessions))
     rows = []
     for size in SIZES:
-        dissimilarity, runs = every_session(first_sessions(int(size * scale))), []
+        dissimilarity, runs = every_session(first_window(int(size * scale)).sessions), []
         for name in "lfcmdd", "fcmdd", "rfcm":
             with threadpool_limits(1):  # Idle threads of BLAS spin, which would count as work.
                 started = time.process_time()
@@ -51,11 +55,27 @@ def table_5(scale):
 
 
 def tables_6_to_8(scale):
-    sessions = first_sessions(int(SIZES[0] * scale))
-    dissimilarity, rows = every_session(sessions), []
+    window = first_window(int(SIZES[0] * scale))
+    sessions, dissimilarity = window.sessions, every_session(window.sessions)
     matrix = dissimilarity.between(np.arange(len(sessions)))
-    for name in "lfcmdd", "fcmdd":
-        runs = [separation(matrix, profiles(published(name, dissimilarity, s))) for s in range(10)]
+
+    def by_paper(name, seed, merge):
+        fit = published(name, dissimilarity, seed)
+        memberships = clustering.fuzzy_memberships(fit.distances, 1.5)
+        groups = clustering.spanning_tree_groups(fit.distances[fit.medoids], memberships)
+        return groups[memberships.argmax(axis=1)] if merge else memberships.argmax(axis=1)
+
+    def by_service(seed):
+        return labels_of(fit_profiles(window, None, Settings(seed=seed), now_ms=0), sessions)
+
+    labellers = {
+        f"{name}, {'merged' if merge else 'not merged'}": partial(by_paper, name, merge=merge)
+        for merge in (False, True)
+        for name in ("lfcmdd", "fcmdd")
+    }
+    rows = []
+    for name, labeller in (labellers | {"the service": by_service}).items():
+        runs = [separation(matrix, profiles(labeller(seed))) for seed in range(10)]
         rows.append([name, *(f"{mean:.3f}" for mean in np.mean(runs, axis=0))])
     title = f"Tables VI and VII: means of ten seeds. All pairs are at {matrix.mean():.3f}"
     print_table(title, ["", "profiles", "largest share", "within", "between"], rows)
@@ -63,17 +83,14 @@ def tables_6_to_8(scale):
     sets, urls = PageSets.of(sessions), sessions.urls.to_list()
     rows = [
         [len(members), f"{within(matrix, members):.3f}", strengths(sets.take(members), urls)]
-        for members in profiles(published("lfcmdd", dissimilarity))
+        for members in profiles(by_service(0))
     ]
-    print_table("Table VIII: LFCMdd", ["sessions", "within", "summed strengths"], rows)
+    print_table("Table VIII: the service", ["sessions", "within", "summed strengths"], rows)
 
 
-def profiles(fit):
-    """Return the sessions of each merged cluster that has 1% of them, largest first."""
-    memberships = clustering.fuzzy_memberships(fit.distances, 1.5)
-    groups = clustering.spanning_tree_groups(fit.distances[fit.medoids], memberships)
-    labels = groups[memberships.argmax(axis=1)]
-    sizes = Counter(labels).most_common()
+def profiles(labels):
+    """Return the sessions of each cluster that has 1% of them, largest first."""
+    sizes = Counter(labels[labels >= 0]).most_common()
     return [np.flatnonzero(labels == label) for label, size in sizes if size >= len(labels) / 100]
 
 

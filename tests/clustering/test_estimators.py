@@ -13,7 +13,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from tests.support.points import blobs, matrix_of, with_outliers
-from visitprofiles.clustering import RFCM, FCMdd, HCMdd, LFCMdd, Precomputed, RFCMdd
+from visitprofiles.clustering import RFCM, FCMdd, HCMdd, LFCMdd, Measured, Precomputed, RFCMdd
 
 every_estimator = pytest.mark.parametrize("kind", [FCMdd, HCMdd, LFCMdd, RFCMdd, RFCM])
 POINTS, CORNERS = blobs(60)
@@ -108,6 +108,12 @@ def test_identical_rows_are_no_trouble(kind):
 def test_mistakes_are_named(model, given, message):
     with pytest.raises(ValueError, match=message):
         model.fit(given)
+
+
+def test_a_fit_to_a_dissimilarity_places_no_new_objects():
+    model = LFCMdd(2).fit(Measured.from_vectors(POINTS, "l1"))
+    with pytest.raises(ValueError, match="only its own objects"):
+        model.predict(POINTS)
 
 
 def test_the_libraries_import_nothing_of_the_service_and_say_what_an_estimator_needs():

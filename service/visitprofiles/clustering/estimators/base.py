@@ -41,6 +41,7 @@ class Relational(
             objects = gather(whole, weights, collapse=False)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
         self._distances_of_fit: Floats = self._fit(whole, objects, method, rng)[objects.of_row]
+        self._is_closed = isinstance(X, Dissimilarity)
         self._n_features_out = self._distances_of_fit.shape[1]
         self.memberships_ = self._memberships(self._distances_of_fit)
         self.labels_ = self.memberships_.argmax(axis=1)
@@ -118,6 +119,8 @@ class Relational(
 
     def _measure(self, X: Any) -> Floats:
         check_is_fitted(self, "labels_")
+        if self._is_closed or isinstance(X, Dissimilarity):
+            raise ValueError("A Dissimilarity knows only its own objects: use fit_predict.")
         return self._distances(read(self, X, reset=False))
 
     def _memberships(self, distances: Floats) -> Floats:

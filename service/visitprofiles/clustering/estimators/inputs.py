@@ -31,8 +31,6 @@ def read(estimator: Any, X: Any, *, reset: bool) -> Dissimilarity:
     """Check X. Unless `reset`, a precomputed X has a column for each row of the fit."""
     metric: Metric = estimator.metric
     if isinstance(X, Dissimilarity):
-        if not reset:
-            raise ValueError("A Dissimilarity knows only its own objects: use fit_predict.")
         return X
     if callable(metric):
         return Measured.from_function(X.to_numpy() if hasattr(X, "to_numpy") else X, metric)
@@ -49,9 +47,9 @@ def read(estimator: Any, X: Any, *, reset: bool) -> Dissimilarity:
 def gather(dissimilarity: Dissimilarity, weights: Floats, *, collapse: bool) -> Objects:
     """With `collapse`, equal vectors become one heavier object, in an order of their own."""
     everyone = np.arange(len(weights))
-    if not (collapse and isinstance(dissimilarity, Measured) and dissimilarity.objects.ndim == 2):
+    vectors: Any = dissimilarity.objects if isinstance(dissimilarity, Measured) else None
+    if not collapse or vectors is None or vectors.ndim != 2 or vectors.dtype != np.float64:
         return Objects(dissimilarity, weights, everyone, everyone)
-    vectors: Any = dissimilarity.objects
     if issparse(vectors):
         rows = [vectors.indices.astype(np.int64), vectors.data]
         pieces = zip(*(np.split(each, vectors.indptr[1:-1]) for each in rows), strict=True)

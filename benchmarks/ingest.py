@@ -53,7 +53,7 @@ def ours(topic):
             assert load.stored_counts(client)["page_view"] == topic.views
             assert open_sessions == topic.visitors
             cpus = (cpu, load.redis_cpu_seconds(client))
-            return ended - datetime.fromisoformat(began).timestamp(), load.peak_mb(process), cpus
+            return ended - datetime.fromisoformat(began).timestamp(), load.memory_mb(process), cpus
 
 
 def read_loop(topic):
@@ -65,7 +65,7 @@ def read_loop(topic):
     return float(seconds), done.peak_mb, (done.cpu_seconds, 0)
 
 
-def kafka_streams(threads, store, topic):
+def kafka_streams(threads, topic):
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
     java = [
         "java",
@@ -75,7 +75,7 @@ def kafka_streams(threads, store, topic):
         "-cp",
         f"{maven_jars('kafka-streams')}/*",
     ]
-    return _sessions([*java, PEERS / "StreamsSessions.java"], topic, threads, store)
+    return _sessions([*java, PEERS / "StreamsSessions.java"], topic, threads)
 
 
 def quix_streams(python, part, topic):
@@ -99,6 +99,7 @@ def compare(title, topic, contenders, rounds):
         for timing in timings:
             seconds, timing.peak_mb, timing.result = contenders[timing.name](topic)
             timing.runs.append(seconds)
+            print(f"{timing.name}: {seconds:.1f} s", file=sys.stderr)
     title = f"{title}: {topic.lines:,} lines, {topic.views:,} views, {topic.visitors:,} visitors"
     print_race(title, timings, topic.lines, "lines")
     cpu = [f"{seconds / topic.lines * 1e6:.2f}" for seconds in timings[0].result]
@@ -116,10 +117,8 @@ def main():
     both = {"visitprofiles": ours, "aiokafka, reading only": read_loop}
     with KafkaBroker(heap_mb=768, is_optimised=True) as kafka:
         lines, peers = load.recent_lines(count), {}
-        for threads, store in (
-            () if options.no_streams else ((1, "InMemory"), (2, "InMemory"), (2, "RocksDB"))
-        ):
-            peers[f"Kafka Streams, {threads} x {store}"] = partial(kafka_streams, threads, store)
+        for threads in () if options.no_streams else (1, 2):
+            peers[f"Kafka Streams, threads: {threads}"] = partial(kafka_streams, threads)
         if options.quix_python:
             part = Topic(kafka, "part", lines.head(count // 10))
             python = options.quix_python.absolute()

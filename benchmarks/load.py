@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from pathlib import Path
 
 import orjson
 import polars as pl
@@ -16,7 +17,6 @@ from tests.support.traffic import recent_traffic
 
 PARTITIONS = 6
 LZ4 = 3
-_LINES_PER_BATCH = 500
 
 
 def recent_lines(count, minutes=20):
@@ -50,10 +50,10 @@ def filebeat(lines):
     return pl.select(pl.concat_str(parts)).to_series()
 
 
-def record_batches(lines):
+def record_batches(lines, per_batch=500):
     """Yield lz4 batches of records, ready for the wire, so that sending them costs little."""
     now_ms = time.time_ns() // 1_000_000
-    for part in lines.to_frame().iter_slices(_LINES_PER_BATCH):
+    for part in lines.to_frame().iter_slices(per_batch):
         builder = DefaultRecordBatchBuilder(2, LZ4, False, -1, -1, -1, 1 << 20)
         for offset, line in enumerate(part.to_series().cast(pl.Binary).to_list()):
             builder.append(offset, now_ms, None, line, [])
@@ -117,6 +117,7 @@ def redis_cpu_seconds(client):
     return info["used_cpu_sys"] + info["used_cpu_user"]
 
 
-def peak_mb(process):
-    with open(f"/proc/{process.process.pid}/status") as status:  # noqa: PTH123
-        return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1024
+def memory_mb(process, which="VmHWM"):
+    """Return a running process's peak memory, or with VmRSS its present memory. Needs Linux."""
+    status = Path(f"/proc/{process.process.pid}/status").read_text()
+    return int(status.partition(f"{which}:")[2].split()[0]) / 1024

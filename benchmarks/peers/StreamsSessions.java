@@ -42,14 +42,12 @@ public class StreamsSessions {
         return KeyValue.pair(line.substring(0, line.indexOf(' ') + 1) + agent.hashCode(), page);
     }
 
-    /** Arguments: brokers, topic, page views to wait for, threads, store, application id. */
+    /** Arguments: brokers, topic, page views to wait for, threads, application id. */
     public static void main(String[] args) throws Exception {
         Properties settings = new Properties();
         settings.put("bootstrap.servers", args[0]);
         settings.put("num.stream.threads", args[3]);
-        settings.put("dsl.store.suppliers.class",
-            "org.apache.kafka.streams.state.BuiltInDslStoreSuppliers$" + args[4] + "DslStoreSuppliers");
-        settings.put("application.id", args[5]);
+        settings.put("application.id", args[4]);
         settings.put("state.dir", "state");
         settings.put("default.key.serde", Serdes.StringSerde.class);
         settings.put("default.value.serde", Serdes.StringSerde.class);

@@ -1,8 +1,7 @@
 """The faults. Each leaves the recovery to the service, and the next may strike during it."""
 
-import signal
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
@@ -164,11 +163,8 @@ def _recreate(rig, partitions):
 
 @contextmanager
 def _stopped(processes):
-    for each in processes:
-        each.process.send_signal(signal.SIGSTOP)
-    time.sleep(0.3)  # Lets the broker answer any fetch that is waiting.
-    try:
-        yield
-    finally:
+    with ExitStack() as stack:
         for each in processes:
-            each.process.send_signal(signal.SIGCONT)
+            stack.enter_context(each.stopped())
+        time.sleep(0.3)  # Lets the broker answer any fetch that is waiting.
+        yield

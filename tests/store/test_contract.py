@@ -5,10 +5,13 @@ import shutil
 
 import pytest
 
+from tests.support.pipeline import ListSource, ingest_until, leading_modeller
 from tests.support.servers import RedisClusterServers, RedisServer
 from tests.support.services import need_redis_program
+from tests.support.traffic import lines_of, recent_traffic
 from tests.support.views import HOUR_MS, MINUTE_MS, START_MS, views_of
 from visitprofiles.logs.views import Kind
+from visitprofiles.roles import Service
 from visitprofiles.settings import Settings
 from visitprofiles.store import Entry, Lease, MemoryStore, PartitionState
 from visitprofiles.store.contract import MAX_OPEN_VIEWS, MAX_SLICES
@@ -136,3 +139,14 @@ async def test_a_model_needs_the_lease_and_an_up_to_date_parent(store):
     assert await store.swap_model("a", START_MS, START_MS + 1, b"second")
     assert await store.model_state() == (START_MS + 1, START_MS)
     assert await store.load_model() == b"second"
+
+
+async def test_all_three_roles_run_on_it(store):
+    settings = Settings(clusters=6, recluster_every=0.1)
+    worker, server = Service(settings, store), Service(settings, store)
+    lines = lines_of(recent_traffic(20, 10))
+    await ingest_until(worker, ListSource(lines), len(lines))
+    await (await leading_modeller(worker)).step()
+    await server.load_newer_model()
+    assert server.model.message == worker.model.message
+    assert server.model.message.window.sessions == 200

@@ -1,0 +1,111 @@
+"""What only a store on Redis has to do."""
+
+import socket
+
+import pytest
+
+from tests.support.servers import RedisServer
+from tests.support.services import need_redis_program
+from tests.support.stored import client_of
+from tests.support.views import HOUR_MS, MINUTE_MS, START_MS, views_of
+from visitprofiles.errors import UserError
+from visitprofiles.settings import Settings
+from visitprofiles.store import Entry, Lease, StoreUnavailable
+from visitprofiles.store.redis import RedisStore
+
+
+@pytest.fixture
+async def connect(redis_url, unique):
+    stores = []
+
+    async def store(**changes):
+        values = {"redis": redis_url, "site": unique, "visitor_key": "a key for tests only"}
+        stores.append(await RedisStore.connect(Settings(**values | changes)))
+        await stores[-1].verify()
+        return stores[-1]
+
+    yield store
+    for each in stores:
+        await each.close()
+
+
+@pytest.fixture
+def own_redis():
+    need_redis_program()
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"visitor_key": None}, "VISITPROFILES_VISITOR_KEY"),
+        ({"visitor_key": "another key altogether"}, "another visitor key"),
+        ({"topic": "other-site"}, "the topic access-logs.*--site"),
+        ({"redis": "127.0.0.1:hunter2"}, r"^Setting redis is no Redis URL(?!.*hunter2)"),
+    ],
+)
+async def test_a_process_that_disagrees_with_the_site_is_refused(connect, changes, message):
+    await connect()
+    with pytest.raises(UserError, match=message):
+        await connect(**changes)
+
+
+async def test_a_server_need_not_know_the_topic(connect):
+    await connect(topic="shop-logs")
+    assert await (await connect(role=["serve"])).model_state() == (0, 0)
+
+
+async def test_data_of_a_newer_release_is_refused(connect, redis_url, unique):
+    client_of(redis_url).hset(f"visitprofiles:{{{unique}}}:site", "version", 2)
+    with pytest.raises(UserError, match=r"format version 2.*Upgrade"):
+        await connect()
+
+
+async def test_sites_see_nothing_of_each_other(connect, unique):
+    ours, theirs = await connect(), await connect(site=f"{unique}-2", topic="other")
+    await ours.remember(views_of([(1, START_MS, "/")]), START_MS)
+    await ours.append(Entry({}, {0: "t:1"}, {}, b"chunk"))
+    assert await ours.lease("a", 60_000) == await theirs.lease("b", 60_000) == Lease.ACQUIRED
+    assert await theirs.open_views(1) == await theirs.chunks_after(None) == []
+    assert (await theirs.ledger()).cursors == {}
+
+
+async def test_every_key_that_holds_views_expires_by_itself(connect, own_redis):
+    store, client = await connect(redis=own_redis.url), own_redis.client()
+    await store.remember(views_of([(1, START_MS, "/secret")]), START_MS)
+    await store.append(Entry({}, {0: "t:1"}, {}, b"/secret"))
+    lives_ms = sorted(
+        client.pttl(key) for key in client.scan_iter() if b"/secret" in client.dump(key)
+    )
+    assert lives_ms == pytest.approx([50 * MINUTE_MS, 168 * HOUR_MS], abs=MINUTE_MS)
+
+
+async def test_a_full_redis_refuses_views_whole_but_lets_the_modeller_make_room(connect, own_redis):
+    store = await connect(redis=own_redis.url)
+    await store.append(Entry({}, {0: "t:1"}, {}, b"chunk"))
+    own_redis.client().config_set("maxmemory", 1)
+    with pytest.raises(StoreUnavailable, match="maxmemory"):
+        await store.append(Entry({}, {0: "t:2"}, {}, b"chunk"))
+    assert (await store.ledger()).cursors == {0: "t:1"}
+    await store.lease("a", 60_000)
+    assert await store.swap_model("a", 0, 1, b"model")
+    await store.trim((2**50, 0))
+    assert await store.chunks_after(None) == []
+
+
+async def test_a_lookup_gives_up_on_a_silent_redis_and_the_next_does_not_wait(connect, own_redis):
+    store = await connect(redis=own_redis.url)
+    own_redis.client().client_pause(60_000)
+    with pytest.raises(StoreUnavailable, match="no answer"):
+        await store.open_views(1)
+    with pytest.raises(StoreUnavailable, match="a moment ago"):
+        await store.open_views(1)
+
+
+async def test_a_wrong_address_is_named_without_its_password(connect):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        with pytest.raises(UserError, match=f"^Redis at {address} failed(?!.*hunter2)"):
+            await connect(redis=f"redis://user:hunter2@{address}")

@@ -1,0 +1,63 @@
+"""Drives the roles in this process, a step at a time."""
+
+import asyncio
+
+from tests.support.views import START_MS
+from visitprofiles.logs import Parsed
+from visitprofiles.roles.ingest import Ingest
+from visitprofiles.roles.modeller import Modeller
+from visitprofiles.roles.unstored import Unstored
+from visitprofiles.simulation import Site, simulate
+from visitprofiles.sources import Batch, LineSource, Reading, Start
+
+
+class ListSource(LineSource):
+    """One partition that can go back."""
+
+    def __init__(self, lines):
+        self._lines = lines
+
+    async def seek(self, stored, now_ms):
+        self._at = int(stored.get(0, 0))
+        return Start({0: str(self._at)})
+
+    async def read(self):
+        start, self._at = self._at, min(self._at + 100, len(self._lines))
+        lag, offsets = len(self._lines) - self._at, range(start, self._at)
+        items = self._lines[start : self._at]
+        return Reading([Batch(0, items, str(self._at), lag, lag > 0, None, offsets)])
+
+
+def simulated_views(hours, sessions_per_minute, start_ms=START_MS):
+    site = Site(profiles=3, pages=100)
+    return simulate(site, start_ms, start_ms + round(hours * 3_600_000), sessions_per_minute).views
+
+
+async def store_views(service, views, now_ms, partition=0, is_behind=False):
+    """Store `views` as ingest would."""
+    ledger = await service.store.ledger()
+    cursor = ledger.cursors.get(partition, "0")
+    unstored = Unstored(ledger, Start({partition: cursor}))
+    unstored.add(Batch(partition, [], str(int(cursor) + 1), 0, is_behind), Parsed(views))
+    assert await service.store.append(unstored.entry(ledger.slices, service.settings, now_ms))
+
+
+async def leading_modeller(service, topic=None):
+    modeller = Modeller(service, topic)
+    await modeller.lease.renew()
+    return modeller
+
+
+async def ingest_until(service, source, lines):
+    """Run ingest until the ledger has counted `lines`, and return its status."""
+    stop = asyncio.Event()
+    running = asyncio.create_task(Ingest(service, source).run(stop))
+    try:
+        async with asyncio.timeout(120):
+            while not running.done() and (await service.ingest_status()).lines < lines:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+    finally:
+        stop.set()
+        await running
+        await source.close()
+    return await service.ingest_status()

@@ -26,7 +26,7 @@ from benchmarks.scoring import (
 from visitprofiles.clustering import METHODS, fit_medoids, fuzzy_memberships, spanning_tree_groups
 from visitprofiles.profiles import fit_profiles
 from visitprofiles.profiles.calibration import effect_size, shuffle_pages, trial_sample
-from visitprofiles.profiles.scene import Scene
+from visitprofiles.profiles.grouping.scene import Scene
 from visitprofiles.profiles.validity import Chains
 from visitprofiles.sessions import PageSets, PageTree, SessionDissimilarity, whole_window
 from visitprofiles.settings import Settings

@@ -1,4 +1,4 @@
-"""Names for the array types that pass between packages."""
+"""The array types that pass between packages, and two small operations on them."""
 
 from typing import Any, TypeAlias
 
@@ -8,3 +8,14 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
+
+
+def sum_by(labels: Ints, weights: Floats, size: int = 0) -> Floats:
+    """Return the summed weights of each label, for `size` labels at least."""
+    return np.asarray(np.bincount(labels, weights, size), np.float64)
+
+
+def top(values: Floats, limit: int) -> list[int]:
+    """Return the positions of the highest values above zero, highest first."""
+    positive = np.flatnonzero(values > 0)
+    return list(positive[np.argsort(-values[positive].round(9), kind="stable")[:limit]].tolist())

@@ -13,7 +13,7 @@ from visitprofiles.errors import UserError
 from visitprofiles.settings import Settings
 
 
-class _Sourced(Settings, BaseSettings):
+class _Sourced(Settings, BaseSettings):  # type: ignore[misc]
     """The shape that pydantic-settings needs in order to look settings up."""
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import entr, stdtrit
 
 from visitprofiles.arrays import Floats, Ints
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.categories import Categories
-from visitprofiles.profiles.hierarchy import Hierarchy, choose_hierarchy
+from visitprofiles.profiles.grouping.runs import Run, run_algorithm
+from visitprofiles.profiles.grouping.scene import Scene
 from visitprofiles.profiles.message import Validity
-from visitprofiles.profiles.runs import Run, run_algorithm
-from visitprofiles.profiles.scene import Scene
+from visitprofiles.profiles.pages.catalogue import Catalogue
+from visitprofiles.profiles.pages.categories import Categories
+from visitprofiles.profiles.pages.hierarchy import Hierarchy, choose_hierarchy
 from visitprofiles.profiles.validity import MIN_EVIDENCE, verdict
 from visitprofiles.sessions import PageSets, Sessions
 from visitprofiles.settings import ProfileSettings

@@ -6,13 +6,13 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from visitprofiles.profiles.calibration import judge
-from visitprofiles.profiles.description import Description, describe, describe_nothing
+from visitprofiles.profiles.describing.description import Description, describe, describe_nothing
+from visitprofiles.profiles.grouping.partition import Partition
+from visitprofiles.profiles.grouping.runs import Run, run_algorithm
+from visitprofiles.profiles.grouping.scene import Scene
 from visitprofiles.profiles.history import extend_history
 from visitprofiles.profiles.message import AlgorithmRun, History, ModelMessage, WindowSummary
 from visitprofiles.profiles.model import Memory, ProfileModel
-from visitprofiles.profiles.partition import Partition
-from visitprofiles.profiles.runs import Run, run_algorithm
-from visitprofiles.profiles.scene import Scene
 from visitprofiles.sessions import Window
 from visitprofiles.settings import ProfileSettings
 

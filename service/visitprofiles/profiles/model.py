@@ -9,15 +9,15 @@ from pydantic import TypeAdapter
 
 from visitprofiles import archive
 from visitprofiles.arrays import Floats
-from visitprofiles.profiles.assignment import assign
 from visitprofiles.profiles.calibration import Yardstick
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.classifier import Classifier
-from visitprofiles.profiles.hierarchy import Hierarchy
+from visitprofiles.profiles.grouping.assignment import assign
+from visitprofiles.profiles.grouping.classifier import Classifier
+from visitprofiles.profiles.grouping.partition import Partition
+from visitprofiles.profiles.grouping.space import Space
 from visitprofiles.profiles.identity import Register
 from visitprofiles.profiles.message import History, ModelMessage
-from visitprofiles.profiles.partition import Partition
-from visitprofiles.profiles.space import Space
+from visitprofiles.profiles.pages.catalogue import Catalogue
+from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.sessions import Sessions
 
 FORMAT_VERSION = 1

@@ -9,8 +9,8 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.markov import chi_square_test, contingency_table, transition_counts
-from visitprofiles.profiles.categories import Categories
 from visitprofiles.profiles.message import Validity
+from visitprofiles.profiles.pages.categories import Categories
 from visitprofiles.sessions import Sessions
 
 MIN_EVIDENCE = 100
@@ -57,7 +57,7 @@ class Chains:
 
     @property
     def testable(self) -> bool:
-        return min(self.table.shape) > 1
+        return bool(min(self.table.shape) > 1)
 
     def figures(self) -> dict[str, float]:
         """Return the test's figures, by their names in the message."""

@@ -82,10 +82,10 @@ class SessionDissimilarity:
 
 
 @kernel
-def from_similarities(cosine: float, by_url: float) -> float:
+def from_similarities(cosine: np.float32, by_url: np.float32) -> np.float32:
     """Equations 17 and 18. What is left of a perfect match after rounding counts as none."""
     gap = np.float32(1) - max(cosine, by_url)
-    return gap * gap if gap > np.float32(1e-5) else np.float32(0)  # type: ignore[return-value]
+    return gap * gap if gap > np.float32(1e-5) else np.float32(0)
 
 
 @kernel

@@ -54,7 +54,7 @@ class PageSets:
     @cached_property
     def firsts(self) -> Bools:
         """Marks the items that are no repeat of the one before."""
-        firsts = np.diff(self.pages, prepend=-1) != 0
+        firsts: Bools = np.diff(self.pages, prepend=-1) != 0
         firsts[self.offsets[:-1]] = True
         return firsts
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from visitprofiles.arrays import Floats
-from visitprofiles.profiles.assignment import assign
-from visitprofiles.profiles.drilling import divide
+from visitprofiles.profiles.describing.drilling import divide
+from visitprofiles.profiles.describing.members import Members
+from visitprofiles.profiles.describing.notes import notes_on
+from visitprofiles.profiles.describing.portraits import portray
+from visitprofiles.profiles.describing.separation import measure_separation
+from visitprofiles.profiles.describing.traits import Traits
+from visitprofiles.profiles.grouping.assignment import assign
+from visitprofiles.profiles.grouping.partition import Partition
+from visitprofiles.profiles.grouping.runs import Run
+from visitprofiles.profiles.grouping.space import Space
 from visitprofiles.profiles.identity import Register, drift, identify
-from visitprofiles.profiles.members import Members
 from visitprofiles.profiles.message import Change, Profile, Validity
 from visitprofiles.profiles.model import Memory
-from visitprofiles.profiles.notes import notes_on
-from visitprofiles.profiles.partition import Partition
-from visitprofiles.profiles.portraits import portray
-from visitprofiles.profiles.runs import Run
-from visitprofiles.profiles.separation import measure_separation
-from visitprofiles.profiles.space import Space
-from visitprofiles.profiles.traits import Traits
 from visitprofiles.profiles.validity import verdict
 from visitprofiles.sessions import Window
 from visitprofiles.settings import ProfileSettings

@@ -1,5 +1,6 @@
 """A sample of each profile's sessions, from which the profile is described."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -46,7 +47,7 @@ class Members:
         )
 
     @cached_property
-    def rows(self) -> list[Ints]:
+    def rows(self) -> Sequence[Ints]:
         """The positions of each profile's sessions."""
         bounds = np.searchsorted(self.labels, np.arange(1, self.n_profiles + 1))
         return np.split(np.arange(len(self.labels)), bounds)[:-1]

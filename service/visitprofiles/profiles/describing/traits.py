@@ -8,11 +8,11 @@ from typing import Self
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from visitprofiles.arrays import Floats, Ints
-from visitprofiles.profiles.catalogue import Catalogue
+from visitprofiles.arrays import Floats, Ints, top
+from visitprofiles.profiles.describing.members import Members
 from visitprofiles.profiles.identity import Signature
-from visitprofiles.profiles.members import Members
 from visitprofiles.profiles.message import PageShare, PageWeight, Section
+from visitprofiles.profiles.pages.catalogue import Catalogue
 from visitprofiles.sessions import PageSets
 
 _TELLING_ALONE = 0.6
@@ -117,12 +117,6 @@ def page_shares(pages: Ints, weights: Floats, catalogue: Catalogue, limit: int) 
     return [
         PageShare(url=catalogue.urls[distinct[at]], share=shares[at]) for at in top(shares, limit)
     ]
-
-
-def top(values: Floats, limit: int) -> list[int]:
-    """Return the positions of the highest values above zero, highest first."""
-    positive = np.flatnonzero(values > 0)
-    return list(positive[np.argsort(-values[positive].round(9), kind="stable")[:limit]].tolist())
 
 
 def _nested(first: str, second: str) -> bool:

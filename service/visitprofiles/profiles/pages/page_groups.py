@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Bools, Ints
-from visitprofiles.profiles.communities import communities, compact, modularity
-from visitprofiles.profiles.covisits import links_within
+from visitprofiles.profiles.pages.communities import communities, compact, modularity
+from visitprofiles.profiles.pages.covisits import links_within
 
 PageGroups: TypeAlias = dict[str, tuple[str, ...]]
 """The steps above each page that has co-visits: its group, and its part of that group."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.markov import Mixture, choose_mixture, fit_mixture
-from visitprofiles.profiles.categories import categorise
-from visitprofiles.profiles.scene import Scene
+from visitprofiles.profiles.grouping.scene import Scene
+from visitprofiles.profiles.pages.categories import categorise
 from visitprofiles.settings import ProfileSettings
 
 _STATES = 30

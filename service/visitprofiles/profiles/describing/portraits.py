@@ -5,13 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from visitprofiles.arrays import Ints
-from visitprofiles.profiles.drilling import Division
-from visitprofiles.profiles.journeys import typical_paths
-from visitprofiles.profiles.members import Members
+from visitprofiles.profiles.describing.drilling import Division
+from visitprofiles.profiles.describing.journeys import typical_paths
+from visitprofiles.profiles.describing.members import Members
+from visitprofiles.profiles.describing.separation import Separation
+from visitprofiles.profiles.describing.traits import Traits, page_shares
+from visitprofiles.profiles.grouping.runs import Run
 from visitprofiles.profiles.message import Profile
-from visitprofiles.profiles.runs import Run
-from visitprofiles.profiles.separation import Separation
-from visitprofiles.profiles.traits import Traits, page_shares
 from visitprofiles.sessions import Window
 
 _PAGES = 20

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from visitprofiles.arrays import Ints
+from visitprofiles.arrays import Ints, sum_by
 from visitprofiles.clustering import Method
-from visitprofiles.profiles.members import Members
-from visitprofiles.profiles.merging import Linkage
+from visitprofiles.profiles.describing.members import Members
+from visitprofiles.profiles.describing.traits import Traits
+from visitprofiles.profiles.grouping.merging import Linkage
+from visitprofiles.profiles.grouping.partition import Partition, Rules, cluster
+from visitprofiles.profiles.grouping.space import Space
 from visitprofiles.profiles.message import SubProfile
-from visitprofiles.profiles.partition import Partition, Rules, cluster
-from visitprofiles.profiles.space import Space
-from visitprofiles.profiles.traits import Traits
 
 _METHOD = Method(
     clusters=8, swaps=64, candidates=8, max_iterations=2, inertia=0.02, sample_size=2000
@@ -41,7 +41,7 @@ def divide(
     wanted = np.concatenate([members.objects[rows], space.objects(previous.medoids)])
     objects, positions = np.unique(wanted, return_inverse=True)
     of_row, start = np.split(positions, [len(rows)])
-    weights = np.bincount(of_row, members.weights[rows], len(objects))
+    weights = sum_by(of_row, members.weights[rows], len(objects))
     whole = space.dissimilarity.take(objects)
     rules = Rules(_METHOD, _MIN_SHARE, min_sessions, Linkage(reach=0.2))
     # Look one level down. That can't divide a profile of sibling pages, but the pages may.
@@ -49,7 +49,7 @@ def divide(
         measure = replace(whole, tree=tree)
         found = cluster(measure, weights, weights, rules, previous, start, rng)
         found, labels, _ = found.label(measure, weights, _METHOD.fuzzifier)
-        sizes = np.bincount(labels, weights, found.n_profiles + 1)[:-1] / weights.sum()
+        sizes = sum_by(labels, weights, found.n_profiles + 1)[:-1] / weights.sum()
         if found.n_profiles > 1 and sizes.sum() >= _MIN_COVER:
             parts = _describe(rows, labels[of_row], sizes.tolist(), traits)
             return Division(parts, found.partition(space.medoids(objects[found.medoids])))

@@ -10,10 +10,10 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Floats, Ints
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.communities import modularity
-from visitprofiles.profiles.covisits import covisit_graph, links_within
-from visitprofiles.profiles.page_groups import PageGroups, find_hubs, learn_groups, top_groups
+from visitprofiles.profiles.pages.catalogue import Catalogue
+from visitprofiles.profiles.pages.communities import modularity
+from visitprofiles.profiles.pages.covisits import covisit_graph, links_within
+from visitprofiles.profiles.pages.page_groups import PageGroups, find_hubs, learn_groups, top_groups
 from visitprofiles.sessions import PagePath, Sessions
 
 _PREFIX_SHARE = {False: 0.8, True: 0.7}

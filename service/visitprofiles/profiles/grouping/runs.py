@@ -8,10 +8,10 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering import METHODS, Method
-from visitprofiles.profiles.merging import Linkage
-from visitprofiles.profiles.mixing import mix, supported_labels
-from visitprofiles.profiles.partition import Partition, Rules, cluster
-from visitprofiles.profiles.scene import Scene
+from visitprofiles.profiles.grouping.merging import Linkage
+from visitprofiles.profiles.grouping.mixing import mix, supported_labels
+from visitprofiles.profiles.grouping.partition import Partition, Rules, cluster
+from visitprofiles.profiles.grouping.scene import Scene
 from visitprofiles.profiles.validity import Chains
 from visitprofiles.settings import ProfileSettings
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
+from visitprofiles.arrays import Floats, Ints, sum_by
 from visitprofiles.clustering import Dissimilarity, weighted_sample
-from visitprofiles.profiles.communities import membership_table
-from visitprofiles.profiles.members import Members
+from visitprofiles.profiles.describing.members import Members
+from visitprofiles.profiles.pages.communities import membership_table
 
 _OBJECTS_PER_PROFILE = 200
 _MAX_OBJECTS = 3000
@@ -37,7 +37,7 @@ def measure_separation(
     ]
     objects, weights = map(np.concatenate, zip(*samples, strict=True))
     labels = np.repeat(np.arange(count), [len(chosen) for chosen, _ in samples])
-    sizes = np.bincount(labels, weights)
+    sizes = sum_by(labels, weights)
     means = membership_table(labels, count, (weights / sizes[labels]).astype(np.float32)).T
 
     matrix = dissimilarity.take(objects).between(np.arange(len(objects)))
@@ -67,7 +67,7 @@ def _sample(
     rng: np.random.Generator,
 ) -> tuple[Ints, Floats]:
     distinct, positions = np.unique(objects, return_inverse=True)
-    totals = np.bincount(positions, weights)
+    totals = sum_by(positions, weights)
     if len(distinct) <= size:
         return distinct, totals
     # Even steps from the core to the fringe give far steadier means than a random sample.

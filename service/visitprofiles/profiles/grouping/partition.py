@@ -15,9 +15,9 @@ from visitprofiles.clustering import (
     spanning_tree_groups,
     weighted_sample,
 )
-from visitprofiles.profiles.assignment import RADIUS, assign
-from visitprofiles.profiles.merging import Linkage, merge_clusters
-from visitprofiles.profiles.space import Medoid
+from visitprofiles.profiles.grouping.assignment import RADIUS, assign
+from visitprofiles.profiles.grouping.merging import Linkage, merge_clusters
+from visitprofiles.profiles.grouping.space import Medoid
 
 _STAYING_SUPPORT = 0.5
 _MAX_OBJECTS = 24_000
@@ -88,7 +88,7 @@ def cluster(
 
     `counts` is the sessions behind each object, and `start` the objects of `previous.medoids`.
     """
-    rows = np.arange(len(weights))
+    rows: Ints = np.arange(len(weights))
     if len(rows) > _MAX_OBJECTS:
         rows, sampled = weighted_sample(weights, _MAX_OBJECTS, start, rng)
         weights, counts = sampled, counts[rows] * sampled / np.maximum(weights[rows], 1e-12)

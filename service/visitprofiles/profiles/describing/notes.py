@@ -1,7 +1,7 @@
 """Plain words on anything unusual about a model."""
 
-from visitprofiles.profiles.runs import Run
-from visitprofiles.profiles.weights import most_sessions
+from visitprofiles.profiles.grouping.runs import Run
+from visitprofiles.profiles.grouping.weights import most_sessions
 from visitprofiles.sessions import Window
 from visitprofiles.settings import ProfileSettings
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
-from visitprofiles.profiles.communities import membership_table
+from visitprofiles.profiles.pages.communities import membership_table
 
 _LOYALTY = 1.25
 """The power that brings two clusters nearer if they were one group before. Its root parts them."""

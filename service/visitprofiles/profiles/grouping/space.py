@@ -6,9 +6,9 @@ from typing import Self, TypeAlias
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.hierarchy import Hierarchy
+from visitprofiles.arrays import Bools, Floats, Ints, sum_by
+from visitprofiles.profiles.pages.catalogue import Catalogue
+from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.sessions import (
     PageSets,
     PageTree,
@@ -62,7 +62,7 @@ class Space:
 
     def weigh(self, session_weights: Floats) -> Floats:
         """Return each object's weight."""
-        return np.bincount(self.of_session, session_weights, minlength=len(self.dissimilarity))
+        return sum_by(self.of_session, session_weights, len(self.dissimilarity))
 
     def objects(self, earlier: Sequence[Medoid]) -> Ints:
         return np.array([self.earlier[tuple(medoid)] for medoid in earlier], np.int64)

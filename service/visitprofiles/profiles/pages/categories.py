@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from visitprofiles.arrays import Ints
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.hierarchy import Hierarchy, number_keys
-from visitprofiles.profiles.traits import top
+from visitprofiles.arrays import Ints, sum_by, top
+from visitprofiles.profiles.pages.catalogue import Catalogue
+from visitprofiles.profiles.pages.hierarchy import Hierarchy, number_keys
 
 _OTHER = "other"
 _TOO_BIG = 0.4
@@ -55,9 +54,9 @@ def _busiest(catalogue: Catalogue, hierarchy: Hierarchy, limit: int) -> tuple[li
     paths = list(map(hierarchy.path, catalogue.urls, catalogue.paths))
     shares = catalogue.visitors / catalogue.visitors.sum()
     branches = number_keys(path[:1] for path in paths)
-    depths = np.where(np.bincount(branches, shares) > _TOO_BIG, 2, 1)[branches].tolist()
+    depths = np.where(sum_by(branches, shares) > _TOO_BIG, 2, 1)[branches].tolist()
     branches = number_keys(path[:depth] for path, depth in zip(paths, depths, strict=True))
-    traffic = np.bincount(branches, shares)
+    traffic = sum_by(branches, shares)
     traffic *= (traffic >= _TOO_SMALL) & (np.bincount(branches, catalogue.public) > 0)
 
     names: list[str] = []

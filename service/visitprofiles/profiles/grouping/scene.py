@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from visitprofiles.arrays import Floats
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.categories import Categories, categorise
-from visitprofiles.profiles.hierarchy import Hierarchy, choose_hierarchy
-from visitprofiles.profiles.space import Medoid, Space
-from visitprofiles.profiles.weights import fair_weights, recency_weights
+from visitprofiles.profiles.grouping.space import Medoid, Space
+from visitprofiles.profiles.grouping.weights import fair_weights, recency_weights
+from visitprofiles.profiles.pages.catalogue import Catalogue
+from visitprofiles.profiles.pages.categories import Categories, categorise
+from visitprofiles.profiles.pages.hierarchy import Hierarchy, choose_hierarchy
 from visitprofiles.sessions import Sessions, Window
 from visitprofiles.settings import ProfileSettings
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
-from visitprofiles.profiles.catalogue import Catalogue
-from visitprofiles.profiles.members import Members
+from visitprofiles.arrays import Floats, Ints, sum_by, top
+from visitprofiles.profiles.describing.members import Members
 from visitprofiles.profiles.message import TypicalPath
-from visitprofiles.profiles.traits import top
+from visitprofiles.profiles.pages.catalogue import Catalogue
 from visitprofiles.sessions import Sessions
 
 _LONGEST = 3
@@ -42,7 +41,7 @@ def _paths(
         longer = runs[fits] << 32 | pages[starts + step]
         _, examples, runs = np.unique(longer, return_index=True, return_inverse=True)
         run, session = np.divmod(np.unique(runs * len(sessions) + owners[starts]), len(sessions))
-        totals = np.bincount(run, shares[session]) * (np.bincount(run) >= min_sessions)
+        totals = sum_by(run, shares[session]) * (np.bincount(run) >= min_sessions)
         for best in top(totals, _PER_LENGTH):
             followed = pages[starts[examples[best]] :][: step + 1]
             urls = [catalogue.urls[page] for page in followed]

@@ -6,9 +6,9 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.kernels import brief_kernel
-from visitprofiles.profiles.assignment import add_memberships
-from visitprofiles.profiles.hierarchy import Hierarchy
-from visitprofiles.profiles.partition import Partition
+from visitprofiles.profiles.grouping.assignment import add_memberships
+from visitprofiles.profiles.grouping.partition import Partition
+from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.sessions import PagePath, PageSets, PageTree, SessionDissimilarity, url_path
 from visitprofiles.sessions.dissimilarity import from_similarities
 

@@ -1,0 +1,1 @@
+"""Groups to profiles that people can read."""

@@ -1,0 +1,1 @@
+"""Sessions to groups: weights, medoids, merging and memberships."""

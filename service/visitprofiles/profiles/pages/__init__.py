@@ -1,0 +1,1 @@
+"""How a site's pages relate: their paths, sections, learned groups and categories."""

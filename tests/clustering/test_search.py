@@ -94,6 +94,17 @@ def test_a_search_on_a_sample_is_nearly_as_good_and_scores_every_object():
     assert sampled.objective == pytest.approx(whole.objective, rel=0.03)
 
 
+def test_the_luck_of_a_sample_seldom_moves_a_medoid_but_a_crowd_does():
+    sets, method = visits(40_000, 5), Method(clusters=20)
+    medoids, moves = fit_visits(sets, method)[1], 0
+    for seed in range(12):
+        warm, medoids = fit_visits(sets, method, medoids, seed)
+        moves += np.count_nonzero(warm.medoids < len(sets))
+    assert moves <= 3
+    _, medoids = fit_visits(visits(40_000, 6, crowd=0.03), method, medoids)
+    assert (medoids.pages >= SECTIONS * PAGES).any()
+
+
 def test_the_number_of_threads_changes_nothing(monkeypatch):
     sets, fits = visits(70_000, 4), []
     for threads in 1, 3:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.clustering.confirmation import confirm_moves
 from visitprofiles.clustering.dissimilarity import Dissimilarity
 from visitprofiles.clustering.loop import alternate, checked_weights, score
 from visitprofiles.clustering.medoids import Medoids
@@ -50,13 +51,22 @@ def fit_medoids(
     """
     weights = checked_weights(weights, len(dissimilarity))
     start = _checked_start(start, len(weights))[: method.clusters]
-    rows, sample_weights, method = _plan(weights, method, start, rng)
-    sample = dissimilarity if len(rows) == len(weights) else dissimilarity.take(rows)
-    found, scales, iterations = _find(
-        sample, sample_weights, method, np.searchsorted(rows, start), rng
-    )
-    medoids = rows[found.indices]
-    distances = found.distances if sample is dissimilarity else dissimilarity.between(medoids)
+    size = method.sample_size and max(method.sample_size, 20 * method.clusters)
+    if not size or np.count_nonzero(weights) <= size:
+        rows = np.union1d(np.flatnonzero(weights), start)
+        found = _find(dissimilarity, rows, weights[rows], method, start, rng)
+    elif len(start) < method.clusters:
+        thorough = replace(method, swaps=2 * method.swaps)  # There is more to choose from.
+        sample = weighted_sample(weights, size, start, rng)
+        found = _find(dissimilarity, *sample, thorough, start, rng)
+    else:
+        wary = replace(method, inertia=2 * method.inertia)  # Chance alone can seem a gain.
+        sample = weighted_sample(weights, size // 2, start, rng)
+        found = _find(dissimilarity, *sample, wary, start, rng)
+        confirmed = confirm_moves(dissimilarity, weights, wary, start, found[0], size, rng)
+        found = confirmed, *found[1:]
+    medoids, scales, iterations = found
+    distances = dissimilarity.between(medoids)
     objective, kept = score(distances, weights, method, scales)
     outliers = kept < weights * (1 - 1e-9)
     outliers[outliers] = distances[outliers].all(axis=1)
@@ -71,31 +81,18 @@ def _checked_start(start: Ints | None, size: int) -> Ints:
     return given
 
 
-def _plan(
-    weights: Floats, method: Method, start: Ints, rng: np.random.Generator
-) -> tuple[Ints, Floats, Method]:
-    """Return the rows to search, their weights, and the method that suits so many."""
-    size = method.sample_size
-    if size is None or np.count_nonzero(weights) <= size:
-        rows = np.union1d(np.flatnonzero(weights), start)
-        return rows, weights[rows], method
-    if len(start) == method.clusters:
-        # On a sample, chance alone can seem a gain.
-        size, method = size // 2, replace(method, inertia=2 * method.inertia)
-    else:
-        method = replace(method, swaps=2 * method.swaps)  # There is more to choose from.
-    return *weighted_sample(weights, max(size, 10 * method.clusters), start, rng), method
-
-
 def _find(
-    dissimilarity: Dissimilarity,
+    whole: Dissimilarity,
+    rows: Ints,
     weights: Floats,
     method: Method,
     start: Ints,
     rng: np.random.Generator,
-) -> tuple[Medoids, Floats | None, int]:
+) -> tuple[Ints, Floats | None, int]:
+    """Search among `rows`, which have these `weights`. Return medoids, scales and iterations."""
+    dissimilarity = whole if len(rows) == len(whole) else whole.take(rows)
     weights = weights / weights.mean()  # In single precision, any unit of weight must do.
-    indices = seed_medoids(dissimilarity, weights, method, start, rng)
+    indices = seed_medoids(dissimilarity, weights, method, np.searchsorted(rows, start), rng)
     inherited = len(start) / len(indices)
     inertia = method.inertia * inherited
     if method.swaps:
@@ -106,7 +103,7 @@ def _find(
     first = Medoids(dissimilarity, method, inertia, indices, dissimilarity.between(indices))
     scales = _scales(first.distances, weights, method)
     found, iterations = alternate(first, weights, method, scales)
-    return found, scales, iterations
+    return rows[found.indices], scales, iterations
 
 
 def _scales(distances: Floats, weights: Floats, method: Method) -> Floats | None:

@@ -40,11 +40,11 @@ def estimate_retention(
 def _is_noise(distances: Floats, weights: Floats) -> Bools:
     nearest = distances.min(axis=1)
     if not weights[nearest > 0].any():
-        return nearest > 0
+        return np.zeros(len(nearest), np.bool_)
     # Roots are near enough to symmetric, whether or not the dissimilarity is a square. The spread
     # is measured below the median, where there is no noise.
     roots, counted = np.sqrt(nearest), weights * (nearest > 0)
     quartile, median = (weighted_quantile(roots, counted, share) for share in (0.25, 0.5))
     far = roots > median + _FENCE * (median - quartile)
     unrelated = (nearest == distances.max()) & (distances.shape[1] > 1)
-    return np.asarray(far | unrelated)
+    return np.asarray(far | unrelated, np.bool_)

@@ -44,7 +44,8 @@ def _add_greedily(
     rng: np.random.Generator,
 ) -> Ints:
     """Add the best of each batch drawn from a sample. It stops short once all of that fits."""
-    rows, size = np.arange(len(weights)), max(_LEAST_ROWS, _ROWS_PER_MEDOID * method.clusters)
+    rows: Ints = np.arange(len(weights))
+    size = max(_LEAST_ROWS, _ROWS_PER_MEDOID * method.clusters)
     if method.sample_size and np.count_nonzero(weights) > size:
         rows, weights = weighted_sample(weights, size, medoids, rng)
         dissimilarity = dissimilarity.take(rows)

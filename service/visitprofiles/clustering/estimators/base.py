@@ -1,6 +1,6 @@
 """What all the estimators share."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import fields, replace
 from typing import Any, ClassVar, Self
 
@@ -24,9 +24,7 @@ from visitprofiles.clustering.method import Method
 _RENAMED = {"clusters": "n_clusters", "candidates": "n_candidates", "max_iterations": "max_iter"}
 
 
-class Relational(
-    ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator, ABC
-):
+class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     _template: ClassVar[Method]
     scales_: Floats | None
 

@@ -3,7 +3,6 @@
 An iteration of EM runs beside a plain one in scipy.sparse. `--only` picks one part.
 """
 
-import argparse
 import gzip
 import time
 
@@ -13,6 +12,7 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 
 from benchmarks.harness import data_folder, print_race, print_table, race
+from benchmarks.parts import run_parts
 from tests.support.chains import plant_chains, recovery_errors, walk
 from visitprofiles import markov
 from visitprofiles.markov.chains import transition_cells
@@ -102,15 +102,5 @@ def recovery(scale):
     print_table("Planted chains", header, rows)
 
 
-def main():
-    parts = {part.__name__: part for part in (speed, curve, recovery)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    for name in [options.only] if options.only else parts:
-        parts[name](options.scale)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, speed, curve, recovery)

@@ -4,7 +4,6 @@ Tables V to VIII are on NASA's sessions. The snippets and documents are docstrin
 installed packages, with those of unrelated modules planted among them. `--only` picks one part.
 """
 
-import argparse
 import time
 from collections import Counter
 from functools import partial
@@ -17,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import print_table
 from benchmarks.nasa import every_session, first_window
+from benchmarks.parts import run_parts
 from benchmarks.scoring import labels_of
 from visitprofiles import clustering
 from visitprofiles.documents import find_topics
@@ -144,15 +144,5 @@ def text_figures(found, truth):
     )
 
 
-def main():
-    parts = {part.__name__: part for part in (table_5, tables_6_to_8, texts)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    for name in [options.only] if options.only else parts:
-        parts[name](options.scale)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, table_5, tables_6_to_8, texts)

@@ -29,5 +29,5 @@ def confirm_moves(
     candidates = np.searchsorted(rows, proposed[slots])
     for slot, new, affinities in zip(slots, candidates, search.measure(candidates), strict=True):
         if new not in search.medoids:
-            search.replace(slot, new, affinities, 1 - method.inertia)
+            search.replace(int(slot), int(new), affinities, 1 - method.inertia)
     return rows[search.medoids]

@@ -1,7 +1,7 @@
 """What all the estimators share."""
 
 from abc import abstractmethod
-from dataclasses import fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering.dissimilarity import Dissimilarity, Measured
-from visitprofiles.clustering.estimators.inputs import Objects, gather, read
+from visitprofiles.clustering.estimators.inputs import Metric, Objects, gather, read
 from visitprofiles.clustering.loop import checked_weights, score
 from visitprofiles.clustering.memberships import memberships_under
 from visitprofiles.clustering.method import Method
@@ -24,9 +24,20 @@ from visitprofiles.clustering.method import Method
 _RENAMED = {"clusters": "n_clusters", "candidates": "n_candidates", "max_iterations": "max_iter"}
 
 
+@dataclass(repr=False, eq=False)
 class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """The parameters are dataclass fields, so that each is declared once."""
+
     _template: ClassVar[Method]
-    scales_: Floats | None
+
+    n_clusters: int = 8
+    _: KW_ONLY
+    metric: Metric = "euclidean"
+    init: Any = None
+    published: bool = False
+    max_iter: int = 100
+    warm_start: bool = False
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster X: vectors, a square matrix, objects for a callable, or a `Dissimilarity`."""
@@ -83,10 +94,6 @@ class Relational(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin
 
     @abstractmethod
     def _distances(self, new: Dissimilarity) -> Floats: ...
-
-    def _store(self, parameters: dict[str, Any]) -> None:
-        for name in self._get_param_names():
-            setattr(self, name, parameters[name])
 
     def _method(self) -> Method:
         parameters = self.get_params(deep=False)

@@ -1,14 +1,14 @@
 """FCMdd, HCMdd, LFCMdd and RFCMdd."""
 
-from dataclasses import replace
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from visitprofiles.arrays import Floats
 from visitprofiles.clustering.dissimilarity import Dissimilarity, Measured
 from visitprofiles.clustering.estimators.base import Relational
-from visitprofiles.clustering.estimators.inputs import Metric, Objects
+from visitprofiles.clustering.estimators.inputs import Objects
 from visitprofiles.clustering.fitting import fit_medoids
 from visitprofiles.clustering.method import METHODS, Criterion, Membership, Method
 from visitprofiles.clustering.retention import estimate_retention
@@ -42,6 +42,7 @@ class _Medoids(Relational):
         return self._to_remembered(new)
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class FCMdd(_Medoids):
     """Fuzzy c-medoids. Any object may become any cluster's medoid, so time is quadratic.
 
@@ -55,21 +56,9 @@ class FCMdd(_Medoids):
 
     _template = METHODS["fcmdd"]
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        fuzzifier: float = 1.5,
-        membership: Membership = "fuzzy",
-        scale: float | None = None,
-        metric: Metric = "euclidean",
-        init: Any = None,
-        published: bool = False,
-        max_iter: int = 100,
-        warm_start: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
+    fuzzifier: float = 1.5
+    membership: Membership = "fuzzy"
+    scale: float | None = None
 
 
 class HCMdd(_Medoids):
@@ -77,44 +66,18 @@ class HCMdd(_Medoids):
 
     _template = METHODS["hcmdd"]
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        metric: Metric = "euclidean",
-        init: Any = None,
-        published: bool = False,
-        max_iter: int = 100,
-        warm_start: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
 
-
-class LFCMdd(_Medoids):
+@dataclass(repr=False, eq=False, kw_only=True)
+class LFCMdd(FCMdd):
     """`FCMdd` in linear time: only a cluster's `n_candidates` strongest members may lead it."""
 
     _template = METHODS["lfcmdd"]
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        n_candidates: int = 20,
-        fuzzifier: float = 1.5,
-        membership: Membership = "fuzzy",
-        scale: float | None = None,
-        metric: Metric = "euclidean",
-        init: Any = None,
-        published: bool = False,
-        max_iter: int = 100,
-        warm_start: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
+    n_candidates: int = 20
 
 
-class RFCMdd(_Medoids):
+@dataclass(repr=False, eq=False, kw_only=True)
+class RFCMdd(LFCMdd):
     """`LFCMdd` on the best-fitting share `retention` of the data. The rest is `outliers_`.
 
     "auto" estimates that share, into `method_.retention`. The "median" criterion keeps half.
@@ -122,21 +85,5 @@ class RFCMdd(_Medoids):
 
     _template = METHODS["rfcmdd"]
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        retention: float | Literal["auto"] = 0.9,
-        criterion: Criterion = "sum",
-        n_candidates: int = 20,
-        fuzzifier: float = 1.5,
-        membership: Membership = "fuzzy",
-        scale: float | None = None,
-        metric: Metric = "euclidean",
-        init: Any = None,
-        published: bool = False,
-        max_iter: int = 100,
-        warm_start: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
+    retention: float | Literal["auto"] = 0.9
+    criterion: Criterion = "sum"

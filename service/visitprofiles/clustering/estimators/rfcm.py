@@ -1,6 +1,6 @@
 """RFCM."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from visitprofiles.clustering.method import Method
 from visitprofiles.clustering.rfcm import fit_rfcm
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class RFCM(Relational):
     """Relational fuzzy c-means with the NERF correction. Time and memory are quadratic.
 
@@ -22,20 +23,10 @@ class RFCM(Relational):
 
     _template = Method()
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        *,
-        fuzzifier: float = 2.0,
-        metric: Metric = "sqeuclidean",
-        init: Any = None,
-        published: bool = False,
-        max_iter: int = 300,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
+    fuzzifier: float = 2.0
+    metric: Metric = "sqeuclidean"
+    max_iter: int = 300
+    tol: float = 1e-4
 
     def _fit(
         self, whole: Dissimilarity, objects: Objects, method: Method, rng: np.random.Generator

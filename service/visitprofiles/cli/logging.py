@@ -17,7 +17,7 @@ def start_logging(settings: ServiceSettings) -> None:
     style = settings.log_style
     is_text = style == "text" or (style == "auto" and sys.stderr.isatty())
     handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(is_text, settings.log_level == "debug"))
+    handler.setFormatter(EventFormatter(is_text, settings.log_level == "debug"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.captureWarnings(True)
     logging.getLogger("visitprofiles").setLevel(settings.log_level.upper())
@@ -26,7 +26,7 @@ def start_logging(settings: ServiceSettings) -> None:
     logging.getLogger("aiokafka").setLevel(wanted)
 
 
-class _Formatter(logging.Formatter):
+class EventFormatter(logging.Formatter):
     """An exception's own text may quote a log line, so only the debug level shows it."""
 
     def __init__(self, is_text: bool, quotes_errors: bool) -> None:

@@ -21,14 +21,14 @@ class Pacer:
         self._origin: tuple[float, int] | None = None
 
     async def pace(self, lines: list[bytes]) -> AsyncIterator[list[bytes]]:
-        parsed = self._parser.parse(lines, now_ms=2**62)
-        times_ms, sent = steady_times(parsed.views), 0
+        judged = self._parser.judge(self._parser.scanner.scan(lines or [b""]), now_ms=2**62)
+        times_ms, sent = steady_times(judged.parsed.views), 0
         if len(times_ms):
             self._origin = self._origin or (time.monotonic(), int(times_ms[0]))
             started, first_ms = self._origin
             due = started + (times_ms - first_ms) / 1000 / self._speed
             while (ready := int(np.searchsorted(due, time.monotonic(), "right"))) < len(due):
-                stop = int(parsed.items[ready - 1]) + 1 if ready else 0
+                stop = int(judged.lines.owners[judged.rows[ready - 1]]) + 1 if ready else 0
                 yield lines[sent:stop]
                 sent = stop
                 await asyncio.sleep(max(due[ready] - time.monotonic(), _SHORTEST_WAIT_SECONDS))

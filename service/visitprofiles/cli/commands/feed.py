@@ -8,8 +8,7 @@ import typer
 from visitprofiles.cli.flags import with_settings
 from visitprofiles.cli.reading import LogFiles
 from visitprofiles.errors import UserError
-from visitprofiles.settings import Settings
-from visitprofiles.settings.service import KafkaSettings
+from visitprofiles.settings import KafkaSettings, Settings
 
 _SHIFT = typer.Option("--shift-to-now", help="Move all times so that the log ends now.")
 _SPEED = typer.Option(help="Replay at this multiple of real time, instead of all at once.")

@@ -8,12 +8,11 @@ import typer
 from visitprofiles.cli.flags import with_settings
 from visitprofiles.errors import UserError
 from visitprofiles.settings import GROUPS, Settings
-from visitprofiles.settings.service import KafkaSettings
 
 _FILE_HELP = "Follow these log files instead of Kafka, and keep all state in memory."
 
 
-@with_settings(*dict.fromkeys([KafkaSettings, *GROUPS]))
+@with_settings(*GROUPS)
 def run(
     settings: Settings,
     file: Annotated[list[Path] | None, typer.Option(metavar="LOG...", help=_FILE_HELP)] = None,

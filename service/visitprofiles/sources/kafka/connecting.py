@@ -11,7 +11,7 @@ from aiokafka.errors import KafkaError
 from aiokafka.helpers import create_ssl_context
 
 from visitprofiles.errors import UserError
-from visitprofiles.settings.service import KafkaSettings
+from visitprofiles.settings import KafkaSettings
 from visitprofiles.sources.contract import KafkaUnavailable
 
 FAILURES = (KafkaError, OSError)

@@ -9,7 +9,7 @@ from typing import Any
 
 from aiokafka import AIOKafkaProducer
 
-from visitprofiles.settings.service import KafkaSettings, ServiceSettings
+from visitprofiles.settings import KafkaSettings, ServiceSettings
 from visitprofiles.sources.kafka import topics
 from visitprofiles.sources.kafka.connecting import (
     at_start,

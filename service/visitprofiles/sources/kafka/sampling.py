@@ -7,7 +7,7 @@ import numpy as np
 from aiokafka import AIOKafkaClient, AIOKafkaConsumer, TopicPartition
 
 from visitprofiles.arrays import Ints
-from visitprofiles.settings.service import KafkaSettings
+from visitprofiles.settings import KafkaSettings
 from visitprofiles.sources.kafka import topics
 from visitprofiles.sources.kafka.connecting import (
     at_start,

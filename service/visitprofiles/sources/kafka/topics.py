@@ -23,7 +23,7 @@ from aiokafka.protocol.types import (
 )
 
 from visitprofiles.errors import UserError
-from visitprofiles.settings.service import KafkaSettings
+from visitprofiles.settings import KafkaSettings
 from visitprofiles.sources.contract import KafkaUnavailable
 from visitprofiles.sources.kafka.connecting import attempt, client_options, closing, unavailable
 

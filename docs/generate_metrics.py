@@ -1,0 +1,56 @@
+"""Writes metrics.md from the declarations: `python docs/generate_metrics.py`."""
+
+from pathlib import Path
+
+from prometheus_client import Counter
+
+from visitprofiles.roles.metrics import Metrics
+from visitprofiles.roles.model_metrics import GAUGES
+
+PAGE = Path(__file__).with_name("metrics.md")
+
+PROCESS = """\
+# Metrics
+
+Every process answers `/metrics`. Each name below begins with `visitprofiles_`, and Prometheus's
+usual `process_*` metrics come with them. No label holds a URL, a visitor or a model version. To
+tell sites apart, label the scrape targets. The [runbook](runbook.md) covers the alerts.
+
+## Each process's own
+
+A gauge is absent until it has a value. `lines_total` moves when lines are stored, so its sum over
+processes counts each line once. Lines that are read again, because Redis lost them, count again.
+
+| Name | Type | Labels | Meaning |
+| --- | --- | --- | --- |"""
+
+MODEL = """
+## The current model
+
+These gauges come from every process with the model or the serve role, so aggregate them with `max`.
+They are absent before the first model, and where a figure is unknown. A profile's series end when
+it dies. `algorithm_*` has LFCMdd and RFCMdd side by side; the rest describe the one that is served.
+[profiles.md](profiles.md) explains the figures.
+
+| Name | Label | Meaning |
+| --- | --- | --- |"""
+
+
+def page():
+    lines = [PROCESS]
+    for metric in vars(Metrics(lambda: None)).values():
+        for family in metric.describe() if hasattr(metric, "describe") else ():
+            name = family.name.removeprefix("visitprofiles_")
+            name += "_total" * isinstance(metric, Counter)
+            labels = ", ".join(f"`{label}`" for label in metric._labelnames)
+            lines.append(f"| `{name}` | {family.type} | {labels} | {family.documentation} |")
+    lines.append(MODEL)
+    for gauge in GAUGES:
+        lines.append(
+            f"| `{gauge.name}` | {f'`{gauge.label}`' if gauge.label else ''} | {gauge.text} |"
+        )
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")

@@ -2,7 +2,9 @@ import asyncio
 import bz2
 import gzip
 import lzma
+import os
 import tracemalloc
+from pathlib import Path
 
 import pytest
 from xopen import xopen
@@ -62,6 +64,22 @@ def test_a_cut_archive_gives_the_lines_before_the_cut_and_a_warning(tmp_path, ca
     assert "cut.gz is damaged" in caplog.text
 
 
+def test_lines_that_cannot_be_read_are_never_passed_over_in_silence(tmp_path, capsys):
+    (path := tmp_path / "a.log").write_text(f"{TEXT}torn")
+    assert read(path).outcomes["page_view"] == 3
+    assert "1 of 4 lines could not be read" in capsys.readouterr().err
+
+
+def test_lines_from_a_pipe_do_not_wait_for_a_block_to_fill():
+    reading, writing = os.pipe()
+    os.write(writing, b"one\n")
+    batches = read_lines([Path(f"/dev/fd/{reading}")])
+    assert next(batches) == [b"one\n"]
+    os.close(writing)
+    assert list(batches) == []
+    os.close(reading)
+
+
 def test_an_endless_line_is_skipped_without_being_held(tmp_path):
     with (path := tmp_path / "long.log").open("wb") as file:
         file.writelines([b"x" * BLOCK_BYTES] * 20 + [b"\n", TEXT.encode()])
@@ -84,9 +102,10 @@ def test_a_w3c_header_holds_across_blocks_and_is_counted_once(size):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(None, "Cannot read"), (b"\n# note\n", "no log lines")]
+    ("content", "message"),
+    [(None, "Cannot read"), (b"\n# note\n", "no log lines"), (b"[\n{}]", "one object a line")],
 )
-def test_a_missing_or_empty_file_is_an_error(content, message, tmp_path):
+def test_a_file_that_is_missing_empty_or_one_json_document_is_an_error(content, message, tmp_path):
     if content:
         (tmp_path / "a.log").write_bytes(content)
     with pytest.raises(UserError, match=message):

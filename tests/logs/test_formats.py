@@ -99,6 +99,21 @@ def test_variants_of_a_combined_line_give_the_same_view(line):
     assert viewed(parse(line)) == viewed(parse(combined(Hit())))
 
 
+@pytest.mark.parametrize("damage", [('"ip":', '"ip" '), ("/a", '/a"b'), ("}", ""), ("}", "}{")])
+def test_broken_json_is_not_read_in_part(damage):
+    assert outcome(FORMATS["JSON event"](Hit()).replace(*damage)) == "unrecognised"
+
+
+def test_json_values_as_a_data_frame_or_a_person_writes_them_are_read():
+    entry = json.loads(FORMATS["JSON event"](Hit())) | {"status": 200.0, "method": " GET "}
+    assert viewed(parse(json.dumps(entry))) == viewed(parse(combined(Hit())))
+
+
+def test_json_that_nginx_wrote_with_its_default_escapes_is_read():
+    line = FORMATS["nginx JSON"](Hit("/café")).replace(r"\u00e9", r"\xC3\xA9")
+    assert viewed(parse(line)) == viewed(parse(combined(Hit("/café"))))
+
+
 def test_traefiks_dash_for_every_agent_makes_no_robot():
     line = combined(Hit(agent="-")) + ' 42 "web@docker" "http://172.18.0.3:80" 3ms'
     assert viewed(parse(line)) == viewed(parse(common(Hit())))

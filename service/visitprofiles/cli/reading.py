@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 LOGS_HELP = "Log files, plain or compressed, in any order. - is standard input."
 
+_UNREAD = ("unrecognised", "line_too_long", "too_deep")
+
 LogFiles = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP)]
 
 
@@ -28,6 +30,9 @@ def read_views(paths: Sequence[Path], settings: LogSettings) -> "Parsed":
 
     batches = judge_all(LogParser(settings), read_with_progress(paths))
     parsed = Parsed.merged([judged.parsed for judged in batches])
+    if skipped := sum(parsed.outcomes.get(name, 0) for name in _UNREAD):
+        note = f"{skipped:,} of {sum(parsed.outcomes.values()):,} lines could not be read"
+        print(f"Note: {note}. `visitprofiles check` shows why.", file=sys.stderr)
     for sentence in parsed.advice:
         print(f"Note: {sentence}", file=sys.stderr)
     return parsed
@@ -72,6 +77,11 @@ def read_with_progress(paths: Sequence[Path]) -> Iterator[list[bytes]]:
 def _nothing_recognised(example: str | None) -> str:
     if example is None:
         return "The input holds no log lines."
+    if example in ("[", "{") or example.startswith("[{"):
+        return (
+            "The input is one JSON document, but a log has one object a line. "
+            "For an array, pipe it through: jq -c '.[]'"
+        )
     return (
         f"No line is in a known format. The first is:\n\n  {example}\n\n"
         "If that is an access log, give your server's log_format or LogFormat string with "

@@ -2,6 +2,9 @@
 
 They pass arrays to one another many times a line. numba would count references at each such call,
 which takes as long as the work itself. It need not here, as none of them makes or returns an array.
+
+numba renews a cached function only when its own file changes. After editing something that another
+file inlines, delete `__pycache__` here.
 """
 
 from collections.abc import Callable

@@ -13,7 +13,7 @@ from visitprofiles.settings import LogSettings
 # A lone private address with a port is the upstream server, not a client.
 _CHAIN = re.compile(
     rb'[ =]"(?!(?:10|127|172|192)\.[0-9.]+:[0-9]+")'
-    rb'((?:[^",]*+,)*+ ?(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?::[0-9]+)?'
+    rb'((?:(?:[^",\\]|\\.)*+,)*+ ?(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?::[0-9]+)?'
     rb'|\[?[0-9a-fA-F]{0,4}:[0-9a-fA-F]{0,4}:[0-9a-fA-F:.\]]*+))"'
 )
 _TRAEFIK_TAIL = re.compile(rb' [0-9]+ "[^"]*" "[^"]*" [0-9]+ms$')

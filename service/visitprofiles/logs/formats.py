@@ -58,7 +58,7 @@ TEXT_ENVELOPES = (
     ("Docker", "$words| "),
 )
 
-JSON_ENVELOPE_KEYS = "message log event.original textPayload body line"
+JSON_ENVELOPE_KEYS = "message log event.original textPayload short_message body line"
 JSON_NESTING_KEYS = "json log_processed jsonPayload"
 """Keys under which shippers put a line that they have decoded."""
 

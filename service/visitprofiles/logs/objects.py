@@ -19,7 +19,7 @@ TOO_DEEP = -int(Outcome.TOO_DEEP)
 _ROOT = 1
 _FIELD, _RANK, _FORMAT = range(256, 259)
 _UNSEEN = 30_000
-_DOT, _COLON, _COMMA, _DASH, _N, _U, _OPEN, _CLOSE, _BRACKET = b".:,-nu{}["
+_DOT, _COLON, _COMMA, _DASH, _N, _U, _X, _OPEN, _CLOSE, _BRACKET = b".:,-nux{}["
 _BRACKET_TO_BRACE = 0x20
 """The one bit by which [ and ] differ from { and }."""
 _TIME, _FIELDS = int(Field.TIME), len(Field)
@@ -65,15 +65,18 @@ def compile_keys(keys: Iterable[Key], nesting_keys: Iterable[str]) -> Ints:
 
 @inlined
 def _unescape(text: Text, start: int, end: int) -> int:
-    """Undo JSON's escapes in place, but for those beyond ASCII. Return the new end."""
+    """Undo JSON's escapes in place, and return the new end.
+
+    Those beyond ASCII stay for `escapes.unescape`, as does the \\x that nginx writes by default.
+    """
     at = to = find(text, np.intp(BACKSLASH), start, end)  # type: ignore[arg-type]
     while at < end:
         byte = text[at]
         at += 1
-        if byte == BACKSLASH and text[at] != _U:
+        if byte == BACKSLASH and text[at] != _U and text[at] != _X:
             byte = _ESCAPED[text[at]]
             at += 1
-        elif byte == BACKSLASH and at + 5 <= end:
+        elif byte == BACKSLASH and text[at] == _U and at + 5 <= end:
             code = 0
             for place in range(at + 1, at + 5):
                 code = code * 16 + _HEX[text[place]]
@@ -85,27 +88,20 @@ def _unescape(text: Text, start: int, end: int) -> int:
 
 
 @inlined
+def _ends_value(byte: int) -> bool:
+    return byte == _COMMA or byte | _BRACKET_TO_BRACE == _CLOSE
+
+
+@inlined
 def _read_object(
     text: Text, at: int, end: int, trie: Ints, spans: Ints, row: int, keys: Ints, stack: Ints
 ) -> int:
     """Note each field's best value in `spans`, and its state in `keys`. Return 0 or a fault."""
     depth, state = 0, _ROOT
     while at < end:
-        byte, start, stop = text[at], at, -1
+        byte, start = text[at], at
         at += 1
-        if byte == QUOTE:
-            start, stop = at, find_quote(text, at, end)
-            at = stop + 1
-            while at < end and text[at] <= SPACE:
-                at += 1
-            if at < end and text[at] == _COLON:
-                state = trie[stack[depth], _DOT]
-                while state and start < stop:
-                    state = trie[state, text[start]]
-                    start += 1
-                at += 1
-                continue
-        elif byte | _BRACKET_TO_BRACE == _OPEN:
+        if byte | _BRACKET_TO_BRACE == _OPEN:
             if depth == MAX_JSON_DEPTH:
                 return TOO_DEEP
             depth += 1
@@ -116,25 +112,43 @@ def _read_object(
             if depth == 0:
                 return 0 if at == end or (at + 1 == end and text[at] == _COMMA) else UNRECOGNISED
         elif byte > SPACE and byte != _COMMA:
-            while at < end and text[at] > SPACE and text[at] != _COMMA:
-                if text[at] | _BRACKET_TO_BRACE == _CLOSE:
-                    break
+            if byte == QUOTE:
+                start, stop = at, find_quote(text, at, end)
+                at = stop + 1
+            else:
+                while at < end and text[at] > QUOTE and not _ends_value(text[at]):
+                    at += 1
+                stop = at
+            while at < end and text[at] <= SPACE:
                 at += 1
-            stop = -1 if byte == _N else at
-        if stop >= 0 and trie[state, _RANK]:
-            field = trie[state, _FIELD]
-            # Of two keys the preferred one wins, unless its value is empty or a dash.
-            has_value, had_value = _has_value(text, start, stop), keys[field] > 0
-            better = not had_value or trie[state, _RANK] <= trie[keys[field], _RANK]
-            if better and (has_value or not had_value):
-                spans[row, field, 0], spans[row, field, 1] = start, stop
-                keys[field] = state if has_value else 0
+            if at < end and text[at] == _COLON:
+                state = _follow(trie, trie[stack[depth], _DOT], text, start, stop)
+                at += 1
+            elif at >= end or not _ends_value(text[at]):
+                break
+            elif trie[state, _RANK] and byte != _N:
+                _note(text, start, stop, trie, state, spans, row, keys)
     return UNRECOGNISED
 
 
 @inlined
-def _has_value(text: Text, start: int, end: int) -> bool:
-    return end - start > 1 or (end > start and text[start] != _DASH)
+def _follow(trie: Ints, state: int, text: Text, at: int, end: int) -> int:
+    while state and at < end:
+        state = trie[state, text[at]]
+        at += 1
+    return state
+
+
+@inlined
+def _note(
+    text: Text, start: int, end: int, trie: Ints, state: int, spans: Ints, row: int, keys: Ints
+) -> None:
+    """Of two keys for a field the preferred one wins, unless its value is empty or a dash."""
+    field = trie[state, _FIELD]
+    has_value = end - start > 1 or (end > start and text[start] != _DASH)
+    if not keys[field] or (has_value and trie[state, _RANK] <= trie[keys[field], _RANK]):
+        spans[row, field, 0], spans[row, field, 1] = start, end
+        keys[field] = state if has_value else 0
 
 
 @byte_kernel

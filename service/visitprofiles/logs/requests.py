@@ -21,7 +21,7 @@ _PREFETCH = re.compile(rb"prefetch|prerender|preview", re.I)
 def judge_request(pages: Pages, key: bytes) -> tuple[int, str]:
     """Return the code and the page for a key of REQUEST_FIELDS."""
     request, url, method, query, host, status, purpose = key.split(SEPARATOR)
-    target = request or url
+    target, method = (request or url).strip(), method.strip()
     if not target.startswith(b"/") and b" " in target:
         method, _, target = target.partition(b" ")
         before, found, version = target.rpartition(b" HTTP/")
@@ -45,7 +45,7 @@ def judge_request(pages: Pages, key: bytes) -> tuple[int, str]:
     if outcome:
         reads_rules = outcome is Outcome.MACHINE_ENDPOINT and target.startswith(b"/robots.txt")
         return (outcome | _ROBOTS_TXT, "/robots.txt") if reads_rules else (outcome, "")
-    if status not in _SHOWN:
+    if status not in _SHOWN and (status := status.strip()[:3]) not in _SHOWN:  # 200.0, 200 OK
         # An answer to another spelling, such as a redirect to this one, is no news of the page.
         is_gone = status in _GONE_STATUSES and page[page.index("/") :].encode() == target
         return (Outcome.OTHER_STATUS | _GONE, page) if is_gone else (Outcome.OTHER_STATUS, "")

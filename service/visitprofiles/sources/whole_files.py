@@ -2,6 +2,7 @@
 
 import logging
 import os
+import select
 from collections.abc import Callable, Iterator, Sequence
 from io import BufferedIOBase
 from pathlib import Path
@@ -54,19 +55,25 @@ def read_lines(
                 yield batch
 
 
+def _has_paused(file: BinaryIO) -> bool:
+    """Whether a pipe has nothing more for now, so that what came should not wait for more."""
+    return not file.seekable() and not select.select([file], [], [], 0.05)[0]
+
+
 def _contents(file: BinaryIO, path: Path, progress: Callable[[int], object]) -> Iterator[bytes]:
     """Yield the decompressed bytes, up to any damage."""
     pieces: list[bytes] = []
     size = reported = 0
     try:
         with xopen(file, "rb", threads=0) as reader:
-            while piece := cast(BufferedIOBase, reader).read1(_PIECE_BYTES):
+            most = BLOCK_BYTES if reader is file else _PIECE_BYTES
+            while piece := cast(BufferedIOBase, reader).read1(most):
                 pieces.append(piece)
                 size += len(piece)
                 position = file.tell() if file.seekable() else reported + len(piece)
                 progress(position - reported)
                 reported = position
-                if size >= BLOCK_BYTES:
+                if size >= BLOCK_BYTES or _has_paused(file):
                     yield b"".join(pieces)
                     pieces, size = [], 0
     except Exception as error:  # Each codec has errors of its own, with no common base.

@@ -94,11 +94,12 @@ async def test_a_full_redis_refuses_views_whole_but_lets_the_modeller_make_room(
     assert await store.chunks_after(None) == []
 
 
-async def test_a_lookup_gives_up_on_a_silent_redis_and_the_next_does_not_wait(connect, own_redis):
+async def test_a_lookup_gives_up_on_a_silent_redis_and_later_ones_do_not_wait(connect, own_redis):
     store = await connect(redis=own_redis.url)
     own_redis.client().client_pause(60_000)
-    with pytest.raises(StoreUnavailable, match="no answer"):
-        await store.open_views(1)
+    for _ in range(2):
+        with pytest.raises(StoreUnavailable, match="no answer"):
+            await store.open_views(1)
     with pytest.raises(StoreUnavailable, match="a moment ago"):
         await store.open_views(1)
 
@@ -109,3 +110,13 @@ async def test_a_wrong_address_is_named_without_its_password(connect):
         address = f"127.0.0.1:{deaf.getsockname()[1]}"
         with pytest.raises(UserError, match=f"^Redis at {address} failed(?!.*hunter2)"):
             await connect(redis=f"redis://user:hunter2@{address}")
+
+
+async def test_an_evicted_window_takes_its_cursors_along(connect, redis_url, unique):
+    store = await connect()
+    assert await store.append(Entry({0: None}, {0: "t:1"}, {}))
+    assert await store.append(Entry({0: "t:1"}, {0: "t:2"}, {}, b"chunk", {"page_view": 1}))
+    client_of(redis_url).delete(f"visitprofiles:{{{unique}}}:window")
+    assert not await store.append(Entry({0: "t:2"}, {0: "t:2"}, {}))
+    ledger = await store.ledger()
+    assert ledger.cursors == ledger.counts == {}

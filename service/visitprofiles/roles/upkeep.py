@@ -19,7 +19,8 @@ async def keep_up(service: Service, stop: asyncio.Event) -> None:
 
     async def step() -> None:
         await service.store.verify()
-        await service.store.trim((max(now_ms() - service.settings.max_window_ms, 0), 0))
+        if service.roles != {"serve"}:
+            await service.store.trim((max(now_ms() - service.settings.max_window_ms, 0), 0))
         if service.roles != {"ingest"}:
             try:
                 await service.load_newer_model()

@@ -65,13 +65,20 @@ class Connection:
             reason = str(error).rstrip(".") or f"no answer in {seconds:g} s"
             raise StoreUnavailable(f"Redis at {self.address} failed: {reason}") from error
 
-    async def script(self, source: str, keys: Sequence[Any], arguments: Sequence[Any] = ()) -> Any:
+    async def script(
+        self,
+        source: str,
+        keys: Sequence[Any],
+        arguments: Sequence[Any] = (),
+        seconds: float = _DEADLINE_SECONDS,
+    ) -> Any:
+        words = (len(keys), *keys, *arguments)
         try:
-            return await self.command("EVALSHA", _digest(source), len(keys), *keys, *arguments)
+            return await self.command("EVALSHA", _digest(source), *words, seconds=seconds)
         except StoreUnavailable as error:
             if not isinstance(error.__cause__, NoScriptError):
                 raise
-        return await self.command("EVAL", source, len(keys), *keys, *arguments)
+        return await self.command("EVAL", source, *words, seconds=seconds)
 
 
 @cache

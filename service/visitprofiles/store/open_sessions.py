@@ -5,21 +5,18 @@ time and then by page.
 """
 
 import asyncio
-import time
 
 import polars as pl
 
 from visitprofiles.store import scripts
 from visitprofiles.store.connection import Connection
-from visitprofiles.store.contract import MAX_OPEN_VIEWS, StoreUnavailable, open_rows
+from visitprofiles.store.contract import MAX_OPEN_VIEWS, open_rows
+from visitprofiles.store.reader import SharedReader
 
 _TAGS = 64
 """Visitors share this many hash tags, so that one script can write many of them in a cluster."""
 _TIME_DIGITS = 13
 _VIEWS_PER_SCRIPT = 1000
-_LOOKUP_SECONDS = 0.25
-_REST_SECONDS = 1.0
-"""After a failed lookup, others fail at once for this long."""
 
 
 class OpenSessions:
@@ -27,7 +24,9 @@ class OpenSessions:
         self._connection = connection
         self._prefix = f"visitprofiles:{{{site}:"
         self._ttl_ms = ttl_ms
-        self._resting_until = 0.0
+        self._readers = [
+            SharedReader(connection) for _ in range(_TAGS if connection.is_cluster else 1)
+        ]
 
     async def write(self, views: pl.DataFrame, now_ms: int) -> None:
         groups = await asyncio.to_thread(self._groups, views, now_ms) if len(views) else []
@@ -36,14 +35,9 @@ class OpenSessions:
                 raise outcome
 
     async def read(self, visitor: int) -> list[tuple[int, str]]:
-        if time.monotonic() < self._resting_until:
-            raise StoreUnavailable(f"Redis at {self._connection.address} failed a moment ago")
-        key = f"{self._prefix}{visitor % _TAGS}}}:{visitor}"
-        try:
-            members = await self._connection.command("ZRANGE", key, 0, -1, seconds=_LOOKUP_SECONDS)
-        except StoreUnavailable:
-            self._resting_until = time.monotonic() + _REST_SECONDS
-            raise
+        tag = visitor % _TAGS
+        key = f"{self._prefix}{tag}}}:{visitor}"
+        members = await self._readers[tag % len(self._readers)].members(key)
         return [(int(view[:_TIME_DIGITS]), view[_TIME_DIGITS:].decode()) for view in members]
 
     def _groups(self, views: pl.DataFrame, now_ms: int) -> list[pl.DataFrame]:

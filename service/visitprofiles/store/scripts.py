@@ -16,10 +16,21 @@ for i = 1, #KEYS do
 end
 """
 
+RECALL = """#!lua flags=no-writes
+local views = {}
+for i, key in ipairs(KEYS) do views[i] = redis.call('ZRANGE', key, '0', '-1') end
+return views
+"""
+
 APPEND = """#!lua
 -- KEYS: cursors, partitions, counts, slices, window. ARGV: the entry as JSON, with every
 -- number as a string, then the chunk, the window's time to live and the cap on slices.
 local entry = cjson.decode(ARGV[1])
+if redis.call('EXISTS', KEYS[5]) == 0 then
+  -- If the window was evicted, cursors past its lines would hide the loss. Start afresh.
+  redis.call('DEL', KEYS[1], KEYS[2], KEYS[3], KEYS[4])
+  redis.call('XADD', KEYS[5], 'MAXLEN', '0', '*', 'c', '')
+end
 for partition, cursor in pairs(entry.expected) do
   if (redis.call('HGET', KEYS[1], partition) or '') ~= cursor then return 0 end
 end

@@ -1,6 +1,6 @@
-"""`visitprofiles`, with one more route that does a single Redis read and nothing else.
+"""`visitprofiles`, with two more routes that read a visitor from Redis and do nothing else.
 
-That route comes first, and passes through the same server, access rules and Redis client.
+They come first, and pass through the same server, access rules and Redis client as lookups.
 """
 
 from starlette.responses import Response
@@ -10,15 +10,23 @@ from visitprofiles import cli
 from visitprofiles.web import app, server
 
 
+def answer(views):
+    return Response(b'{"visitor_found":true}' if views else b"{}", media_type="application/json")
+
+
 def create_app(service, settings):
     async def bare(request):
-        views = await service.store.open_views(int(request.scope["query_string"]))
-        return Response(
-            b'{"visitor_found":true}' if views else b"{}", media_type="application/json"
-        )
+        """One command for each request."""
+        visitor = int(request.scope["query_string"])
+        key = f"visitprofiles:{{{settings.site}:{visitor % 64}}}:{visitor}"
+        return answer(await service.store._redis.command("ZRANGE", key, 0, -1))
+
+    async def shared(request):
+        """The store's own read, which joins those of concurrent requests into one command."""
+        return answer(await service.store.open_views(int(request.scope["query_string"])))
 
     application = app.create_app(service, settings)
-    application.router.routes.insert(0, Route("/bare", bare))
+    application.router.routes[:0] = Route("/bare", bare), Route("/shared", shared)
     return application
 
 

@@ -83,9 +83,10 @@ def write_inputs(folder, sessions, pages):
     ours = (
         "/v1/recommendations?" + urlencode({"ip": ip, "user_agent": agent}) for ip, agent in people
     )
-    bare = (f"/bare?{visitors.identify(address=ip, user_agent=agent)}" for ip, agent in people)
+    hashes = [visitors.identify(address=ip, user_agent=agent) for ip, agent in people]
     (folder / "ours").write_text("\n".join(ours))
-    (folder / "bare").write_text("\n".join(bare))
+    for route in "bare", "shared":
+        (folder / route).write_text("\n".join(f"/{route}?{visitor}" for visitor in hashes))
     return len(first.truth), len(people)
 
 
@@ -95,10 +96,14 @@ def feed(log, kafka):
 
 
 def beside_one_read(server, folder, seconds, rounds):
-    """Print both rates, and return that of lookups."""
+    """Print the rates, and return that of lookups."""
     answer = server.get((folder / "ours").read_text().partition("\n")[0]).json()
     assert answer["source"] == "session" and len(answer["recommendations"]) == 10, answer
-    names = {"ours": "lookup of 10 pages", "bare": "one Redis read"}
+    names = {
+        "ours": "lookup of 10 pages",
+        "bare": "one Redis read",
+        "shared": "a share of one Redis read",
+    }
     runs = {name: [] for name in names}
     for _ in range(rounds):
         for name in names:

@@ -31,6 +31,7 @@ def evaluate(
 
     from visitprofiles.cli.evaluation import print_evaluation
     from visitprofiles.cli.reading import read_views
+    from visitprofiles.cli.terminal import output
     from visitprofiles.recommend import evaluation
 
     views, errors = read_views(logs, settings).views, Console(stderr=True)
@@ -45,4 +46,4 @@ def evaluate(
     if json:
         print(result.model_dump_json(indent=2))
     else:
-        print_evaluation(result, Console(markup=False, highlight=False))
+        print_evaluation(result, output())

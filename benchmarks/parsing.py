@@ -9,9 +9,13 @@ import os
 import re
 import time
 from dataclasses import replace
+from datetime import datetime
+from functools import cache
+from hashlib import blake2b
 from pathlib import Path
 
 import numpy as np
+from crawlerdetect import CrawlerDetect
 
 from benchmarks.harness import peak_mb, print_table
 from tests.support.log_lines import ENVELOPES, FIREFOX, FORMATS, NOON_MS, NOW_MS, Hit, combined
@@ -20,6 +24,8 @@ from visitprofiles.settings import LogSettings
 
 BATCH_LINES = 20_000
 LINES_PER_VISITOR = 20
+ASSETS = (b".css", b".js", b".png", b".jpg", b".webp", b".ico", b".woff2")
+TIME_FORMAT = "%d/%b/%Y:%H:%M:%S %z"
 HEADER = ["", "bytes a line", "M lines/s", "MB/s", "time a byte / combined"]
 
 
@@ -46,12 +52,20 @@ def ours(lines, batch_lines=BATCH_LINES):
 
 
 def regex_loop(lines):
-    """The peer only splits lines and drops assets. It reads no time and makes no visitor."""
+    """The usual way, for combined lines alone, with every slow step cached. It respells no URL."""
     pattern = re.compile(
         rb'(\S+) \S+ \S+ \[(.*?)\] "(\S+) (\S+) [^"]*" (\d+) \S+ "[^"]*" "([^"]*)"'
     )
-    fields = (pattern.match(line).groups() for line in lines)
-    return sum(not target.endswith(b".webp") for _, _, _, target, _, _ in fields)
+    is_robot = cache(lambda agent: CrawlerDetect().is_crawler(agent.decode()))
+    seconds = cache(lambda text: datetime.strptime(text.decode(), TIME_FORMAT).timestamp())
+    visitor = cache(lambda client: blake2b(client, key=b"key", digest_size=8).digest())
+    views = []
+    for line in lines:
+        address, when, method, target, status, agent = pattern.match(line).groups()
+        path, is_shown = target.partition(b"?")[0], status[:1] == b"2" or status == b"304"
+        if method == b"GET" and is_shown and not path.endswith(ASSETS) and not is_robot(agent):
+            views.append((visitor(address + agent), seconds(when), path))
+    return len(views)
 
 
 def measure(name, lines, views, work=ours):

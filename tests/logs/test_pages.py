@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.log_lines import FORMATS, Hit, combined, outcome, parse, viewed
 from visitprofiles.logs import Kind, Pages
+from visitprofiles.logs.requests import judge_request
 from visitprofiles.settings import LogSettings
 
 PAGES = Pages(LogSettings())
@@ -172,6 +173,16 @@ def test_no_path_becomes_a_link_to_another_site_and_a_page_is_its_own_spelling(p
         assert urlsplit(urljoin("https://ours.example/", page)).netloc == "ours.example"
         assert page.isascii() and page.isprintable() and not set(page) & set("\\\"'<> ")
         assert PAGES.canonical(page) == page
+
+
+@given(
+    st.lists(st.sampled_from(["/", "/", ".", "a", "-", "css", "feed", "robots.txt"]), max_size=6)
+)
+def test_the_shortcut_for_plain_requests_agrees_with_the_general_rules(pieces):
+    for host, status in [(b"", b"200"), (b"-", b"404"), (b"Example.com", b"301")]:
+        target, rest = "".join(["/", *pieces]).encode(), [b"", b"", b"", host, status, b""]
+        line, bare = (b"\0".join([each, *rest]) for each in (b"GET %s HTTP/1.1" % target, target))
+        assert judge_request(PAGES, line) == judge_request(PAGES, bare)
 
 
 def test_markers_tell_of_robots_txt_and_of_pages_that_are_gone():

@@ -70,9 +70,10 @@ def _copy_keys(text: Text, spans: Ints, keys: Text) -> int:
     for row in range(spans.shape[0]):
         for field in range(spans.shape[1]):
             start, end = spans[row, field, 0], spans[row, field, 1]
-            for at in range(start, end):
-                keys[to] = text[at] if text[at] >= SPACE else _DELETE
-                to += 1
+            value, copy = text[start:end], keys[to:]
+            for at in range(len(value)):
+                copy[at] = value[at] if value[at] >= SPACE else _DELETE
+            to += len(value)
             if start and start == end:
                 keys[to] = _DASH
                 to += 1

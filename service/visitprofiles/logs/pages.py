@@ -42,11 +42,16 @@ class Pages:
         """Return what a successful GET of `target` is, and its page if it is a page view."""
         if len(target) > MAX_URL_BYTES:
             return Outcome.URL_TOO_LONG, ""
-        host = urls.canonical_host(logged_host) if logged_host else ""
-        if self._hosts and logged_host and not any(fnmatchcase(host, h) for h in self._hosts):
-            return Outcome.OTHER_HOST, ""
         path, _, query = urls.escaped(target.partition(b"#")[0]).partition("?")
-        path = urls.resolved(path)
+        return self.judge_canonical(logged_host, urls.resolved(path), query)
+
+    def judge_canonical(self, logged_host: bytes, path: str, query: str) -> tuple[Outcome, str]:
+        """The same, for a path and query that are spelled canonically."""
+        host = ""
+        if logged_host and logged_host != b"-":
+            host = urls.canonical_host(logged_host)
+            if self._hosts and not any(fnmatchcase(host, wanted) for wanted in self._hosts):
+                return Outcome.OTHER_HOST, ""
         outcome = non_page(path, query)
         if outcome and not (self._real.compiled and self._real.found_in(path, host + path)):
             return outcome, ""

@@ -16,39 +16,54 @@ _SHOWN = {b"", b"304", *(b"%d" % status for status in range(200, 300))}
 _GONE_STATUSES = {b"301", b"308", b"401", b"403", b"404", b"410", b"451"}
 _METHOD = re.compile(rb"[A-Za-z_-]{3,20}")
 _PREFETCH = re.compile(rb"prefetch|prerender|preview", re.I)
+_PLAIN_GET = re.compile(
+    rb"GET ((?=/)(?:/[\w~-][\w.~-]{0,200}+){0,20}+/?) HTTP/[0-9.]++\0\0\0\0([^\0]*+)\0([0-9]++)\0"
+)
+"""The commonest key: a request line whose path is canonical already, any host, and a status."""
+_OTHER_METHOD, _NOT_HTTP = (Outcome.OTHER_METHOD.value, ""), (Outcome.NOT_HTTP.value, "")
 
 
 def judge_request(pages: Pages, key: bytes) -> tuple[int, str]:
     """Return the code and the page for a key of REQUEST_FIELDS."""
+    if plain := _PLAIN_GET.fullmatch(key):
+        target, host, status = plain.groups()
+        return _answered(*pages.judge_canonical(host, target.decode(), ""), target, status)
+    if key.startswith((b"POST /", b"HEAD /")):
+        return _OTHER_METHOD
     request, url, method, query, host, status, purpose = key.split(SEPARATOR)
-    target, method = (request or url).strip(), method.strip()
-    if not target.startswith(b"/") and b" " in target:
-        method, _, target = target.partition(b" ")
-        before, found, version = target.rpartition(b" HTTP/")
-        target = (before if found and b" " not in version else target).strip()
-    if host == b"-":
-        host = b""
-    if url and not host and (named := split_absolute(target if not request else url)):
+    method, target = _method_and_target((request or url).strip(), method.strip())
+    if not target or (method != b"GET" and not _METHOD.fullmatch(method)):
+        return _NOT_HTTP
+    if method.upper() != b"GET":
+        return _OTHER_METHOD
+    if url and host in (b"", b"-") and (named := split_absolute(url if request else target)):
         host = named[0]
-    if method != b"GET" and method and not _METHOD.fullmatch(method):
-        return Outcome.NOT_HTTP, ""
-    is_get = method in (b"GET", b"", b"get")
     if not target.startswith(b"/"):
         if not (absolute := split_absolute(target)):
-            return Outcome.NOT_HTTP if is_get or not target else Outcome.OTHER_METHOD, ""
+            return _NOT_HTTP
         target = absolute[1]
-    if not is_get:
-        return Outcome.OTHER_METHOD, ""
     if query and query != b"-" and b"?" not in target:
         target += b"?" + query.removeprefix(b"?")
-    outcome, page = pages.judge(host, target)
+    code, page = _answered(*pages.judge(host, target), target, status)
+    is_prefetch = code == _VIEW and purpose and _PREFETCH.search(purpose)
+    return (Outcome.PREFETCH, "") if is_prefetch else (code, page)
+
+
+def _method_and_target(request: bytes, method: bytes) -> tuple[bytes, bytes]:
+    if request.startswith(b"/") or b" " not in request:
+        return method or b"GET", request
+    method, _, rest = request.partition(b" ")
+    before, found, version = rest.rpartition(b" HTTP/")
+    return method, (before if found and b" " not in version else rest).strip()
+
+
+def _answered(outcome: Outcome, page: str, target: bytes, status: bytes) -> tuple[int, str]:
+    """Return the verdict on a GET, given what it would be had it succeeded."""
     if outcome:
-        reads_rules = outcome is Outcome.MACHINE_ENDPOINT and target.startswith(b"/robots.txt")
+        reads_rules = target.startswith(b"/robots.txt") and outcome is Outcome.MACHINE_ENDPOINT
         return (outcome | _ROBOTS_TXT, "/robots.txt") if reads_rules else (outcome, "")
-    if status not in _SHOWN and (status := status.strip()[:3]) not in _SHOWN:  # 200.0, 200 OK
-        # An answer to another spelling, such as a redirect to this one, is no news of the page.
-        is_gone = status in _GONE_STATUSES and page[page.index("/") :].encode() == target
-        return (Outcome.OTHER_STATUS | _GONE, page) if is_gone else (Outcome.OTHER_STATUS, "")
-    if purpose and _PREFETCH.search(purpose):
-        return Outcome.PREFETCH, ""
-    return _VIEW, page
+    if status in _SHOWN or (status := status.strip()[:3]) in _SHOWN:  # Also 200.0 and 200 OK.
+        return _VIEW, page
+    # An answer to another spelling, such as a redirect to this one, is no news of the page.
+    is_gone = status in _GONE_STATUSES and page[page.index("/") :].encode() == target
+    return (Outcome.OTHER_STATUS | _GONE, page) if is_gone else (Outcome.OTHER_STATUS, "")

@@ -61,11 +61,10 @@ class Visitors:
             return Outcome.ROBOT, 0
         if visitor_id and (given := _clean_id(visitor_id)) is not None:
             return 0, self._hash(b"id " + given)
-        client = client_of(named, self._trusted) if named else None
-        if client is None:
-            chain = forwarded_for.replace(b"%20", b" ") + b"," + peer if forwarded_for else peer
-            client = client_of(chain, self._trusted)
-        if client is None:
+        if len(forwarded_for) > 1:
+            peer = forwarded_for.replace(b"%20", b" ") + b"," + peer
+        client = (named and client_of(named, self._trusted)) or client_of(peer, self._trusted)
+        if not client:
             return Outcome.NO_VISITOR, 0
         code = self._stand_in(client) if client in self._stand_ins else 0
         return code, self._hash(b"at " + client + identity)

@@ -5,6 +5,7 @@ The timeout and the window are cut to half a minute, so that all state turns ove
 
 import argparse
 import asyncio
+import sys
 import time
 
 import polars as pl
@@ -43,11 +44,13 @@ def lines_from(first):
     return pl.select(pl.format(shape, address, stamp, url, line // 600)).to_series()
 
 
-async def soak(kafka, client, process, total):
+async def soak(kafka, client, process, total, rate):
     """Return, for each tenth of the lines, the most memory that the process and Redis held."""
-    peaks = [[0, 0] for _ in range(_SAMPLES)]
+    peaks, due = [[0, 0] for _ in range(_SAMPLES)], 0
     async with load.RawProducer(kafka.address, TOPIC) as producer:
         for sent in range(0, total, _STEP):
+            await asyncio.sleep(due - time.monotonic())
+            due = time.monotonic() + _STEP / rate
             for batch in load.record_batches(lines_from(sent)):
                 await producer.send([batch])
             while sent - sum(load.stored_counts(client).values()) > _MAX_LAG:
@@ -56,23 +59,27 @@ async def soak(kafka, client, process, total):
             peak = peaks[sent * _SAMPLES // total]
             held = load.memory_mb(process, "VmRSS"), client.info("memory")["used_memory"] / 2**20
             peak[:] = map(max, peak, held)
+            if sent % (50 * _STEP) == 0:
+                print(f"{sent:,} lines: {held[0]:.0f} MB, Redis {held[1]:.0f} MB", file=sys.stderr)
     return peaks
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, default=50_000_000)
-    total = -(-parser.parse_args().lines // _STEP) * _STEP
+    parser.add_argument("--rate", type=int, default=60_000, help="lines a second, at most")
+    options = parser.parse_args()
+    total = -(-options.lines // _STEP) * _STEP
     retention = {
         "log.retention.bytes": 100 << 20,
         "log.segment.bytes": 30 << 20,
         "log.retention.check.interval.ms": 10_000,
     }
-    options = [word for option in _OPTIONS.items() for word in option]
+    flags = [word for option in _OPTIONS.items() for word in option]
     with KafkaBroker(retention) as kafka, RedisServer() as redis:
         load.create_topic(kafka.address, TOPIC)
-        with load.service(kafka, redis, TOPIC, options=options) as process:
-            peaks = asyncio.run(soak(kafka, redis.client(), process, total))
+        with load.service(kafka, redis, TOPIC, options=flags) as process:
+            peaks = asyncio.run(soak(kafka, redis.client(), process, total, options.rate))
             status = process.wait_for_lines(total)
             models = process.metric("reclustering_duration_seconds_count")
             failures = process.metric("reclustering_failures_total")

@@ -61,7 +61,7 @@ async def all_chunks(store):
 
 
 async def test_open_views_ignore_order_and_repeats(store):
-    rows = [(START_MS + 5, "/b"), (START_MS, "/z é"), (START_MS + 5, "/a")]
+    rows = [(START_MS + 5, "/b"), (START_MS, '/z é😀\\"\0'), (START_MS + 5, "/a")]
     for row in [*rows, rows[0]]:
         await store.remember(views_of([(BIG_VISITOR, *row)]), START_MS)
     assert await store.open_views(BIG_VISITOR) == sorted(rows)

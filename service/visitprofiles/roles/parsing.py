@@ -15,6 +15,7 @@ from visitprofiles.settings import LogSettings
 from visitprofiles.sources import Batch
 
 _UNRECOGNISED = "A line is in no known format. `visitprofiles check` shows such lines."
+_SAMPLE = b'192.0.2.1 - - [01/Jan/2000:00:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "Mozilla/5.0"'
 _log = logging.getLogger(__name__)
 
 
@@ -26,8 +27,8 @@ class BatchParser:
         self._logged: dict[str, float] = {}
 
     def warm(self) -> None:
-        """Compile the parser, or load it."""
-        self._parser.scanner.scan([b"-"])
+        """Compile or load the kernels, with a parser whose advice nobody hears."""
+        LogParser(LogSettings()).parse([_SAMPLE], now_ms=now_ms())
 
     def parse(self, batch: Batch) -> Parsed:
         parsed = self._parse(batch, 0, len(batch.items))

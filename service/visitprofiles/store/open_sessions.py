@@ -6,6 +6,7 @@ time and then by page.
 
 import asyncio
 
+import orjson
 import polars as pl
 
 from visitprofiles.store import scripts
@@ -17,6 +18,8 @@ _TAGS = 64
 """Visitors share this many hash tags, so that one script can write many of them in a cluster."""
 _TIME_DIGITS = 13
 _VIEWS_PER_SCRIPT = 1000
+_LANES = 4
+"""Scripts under way at once: enough to keep Redis busy, and few for a lookup to wait behind."""
 
 
 class OpenSessions:
@@ -29,10 +32,17 @@ class OpenSessions:
         ]
 
     async def write(self, views: pl.DataFrame, now_ms: int) -> None:
-        groups = await asyncio.to_thread(self._groups, views, now_ms) if len(views) else []
-        for outcome in await asyncio.gather(*map(self._write, groups), return_exceptions=True):
-            if outcome:
-                raise outcome
+        calls = await asyncio.to_thread(self._calls, views, now_ms) if len(views) else []
+        waiting = iter(calls)
+
+        async def lane() -> None:
+            for keys, members in waiting:
+                arguments = [members, self._ttl_ms, MAX_OPEN_VIEWS]
+                await self._connection.script(scripts.REMEMBER, keys, arguments)
+
+        lanes = [lane() for _ in calls[:_LANES]]
+        for failure in filter(None, await asyncio.gather(*lanes, return_exceptions=True)):
+            raise failure
 
     async def read(self, visitor: int) -> list[tuple[int, str]]:
         tag = visitor % _TAGS
@@ -40,18 +50,15 @@ class OpenSessions:
         members = await self._readers[tag % len(self._readers)].members(key)
         return [(int(view[:_TIME_DIGITS]), view[_TIME_DIGITS:].decode()) for view in members]
 
-    def _groups(self, views: pl.DataFrame, now_ms: int) -> list[pl.DataFrame]:
-        """Return keys and members, in groups whose keys one script may touch."""
+    def _calls(self, views: pl.DataFrame, now_ms: int) -> list[tuple[list[bytes], bytes]]:
+        """Return keys, and members as JSON, in groups that one script may touch."""
         visitor, tag = pl.col("visitor"), pl.col("visitor") % _TAGS
         rows = open_rows(views, now_ms - self._ttl_ms).sort("visitor")
         rows = rows.select(
             key=pl.concat_str(pl.lit(self._prefix), tag, pl.lit("}:"), visitor).cast(pl.Binary),
-            member=pl.concat_str("time_ms", "page").cast(pl.Binary),
+            member=pl.concat_str("time_ms", "page"),
             tag=tag,
         )
-        return rows.partition_by("tag") if self._connection.is_cluster else [rows]
-
-    async def _write(self, group: pl.DataFrame) -> None:
-        for part in group.iter_slices(_VIEWS_PER_SCRIPT):
-            arguments = [*part["member"].to_list(), self._ttl_ms, MAX_OPEN_VIEWS]
-            await self._connection.script(scripts.REMEMBER, part["key"].to_list(), arguments)
+        groups = rows.partition_by("tag") if self._connection.is_cluster else [rows]
+        parts = (part for group in groups for part in group.iter_slices(_VIEWS_PER_SCRIPT))
+        return [(part["key"].to_list(), orjson.dumps(part["member"].to_list())) for part in parts]

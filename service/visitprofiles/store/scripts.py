@@ -4,11 +4,11 @@ A script does not roll back. Its `#!lua` line makes a full Redis refuse it befor
 """
 
 REMEMBER = """#!lua
--- KEYS: a visitor for each view. ARGV: the views, then the time to live and the cap.
-local call, ttl, last = redis.call, ARGV[#KEYS + 1], '-' .. (ARGV[#KEYS + 2] + 1)
+-- KEYS: a visitor for each view. ARGV: the views as JSON, the time to live, and the cap.
+local call, views, ttl, last = redis.call, cjson.decode(ARGV[1]), ARGV[2], '-' .. (ARGV[3] + 1)
 for i = 1, #KEYS do
   local key = KEYS[i]
-  call('ZADD', key, '0', ARGV[i])
+  call('ZADD', key, '0', views[i])
   if key ~= KEYS[i + 1] then
     call('ZREMRANGEBYRANK', key, '0', last)
     call('PEXPIRE', key, ttl)

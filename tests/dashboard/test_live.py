@@ -3,6 +3,7 @@ from playwright.sync_api import expect
 from tests.support.api import TOKEN, running, service_with
 from visitprofiles.roles import IngestStatus
 from visitprofiles.store import StoreUnavailable
+from visitprofiles.web.limits import MAX_PAGES
 
 
 def refresh(page):
@@ -43,6 +44,14 @@ def test_a_new_model_keeps_choice_focus_text_and_scroll(page, models):
     assert page.evaluate("scrollY") == 300
 
 
+def test_sessions_cut_by_the_start_of_the_window_make_no_peak(page, models):
+    with running(service_with(models[0])) as listeners:
+        page.goto(listeners.url)
+        page.wait_for_selector("#trend-chart .trace.bars")
+        heights = page.evaluate("document.getElementById('trend-chart').data[0].y")
+    assert heights == models[0].message.profiles[0].activity[1:]
+
+
 def test_a_birth_is_listed_and_marked_on_the_chart(page, models):
     with running(service_with(models[1])) as listeners:
         page.goto(listeners.url)
@@ -71,7 +80,7 @@ def test_with_a_token_the_page_asks_for_it_and_then_looks_up(page, models):
         assert len(best) == 5
         expect(page.locator(".recommendations .name")).to_have_text(best)
         expect(page.locator("#lookup-answer .legend")).to_contain_text(largest.label)
-        page.fill("[name=pages]", "/" + "a" * 9000)
+        page.fill("[name=pages]", "/a\n" * (MAX_PAGES + 1))
         page.click("#lookup .primary")
         expect(page.locator("#lookup-answer .notice")).to_contain_text("page")
 

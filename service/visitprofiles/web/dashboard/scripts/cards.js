@@ -3,6 +3,7 @@
 import { el } from "./dom.js";
 import { sparkline, tinted, wrapped } from "./figures.js";
 import { counted, percent } from "./format.js";
+import { shownSlices } from "./series.js";
 
 export const cards = (profiles, chosen) => profiles.map((profile) => card(profile, chosen));
 
@@ -15,7 +16,7 @@ function card(profile, chosen) {
     el("span.title", wrapped(label)),
     el("strong", percent(share)),
     el("span.size", counted(sessions, "session"), surge(profile)),
-    sparkline(activity),
+    sparkline(shownSlices(activity)),
   );
 }
 

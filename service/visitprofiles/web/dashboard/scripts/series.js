@@ -25,22 +25,19 @@ function profileTrace(id, label, x, y, valueFormat) {
   };
 }
 
+/** A live window's first slice is left out: sessions already under way all seem to begin there. */
+export const shownSlices = (values) => values.slice(document.body.matches(".live") ? 1 : 0);
+
 /** Stacked bars of the sessions that began in each slice of the window. */
 export function activityTraces({ window: { start, end }, profiles }, asShares) {
   const slices = profiles[0].activity;
   const width = Math.max(new Date(end) - new Date(start), 1000) / slices.length;
-  const x = slices.map((_, at) => wallClock(Date.parse(start) + (at + 0.5) * width));
+  const x = shownSlices(slices.map((_, at) => wallClock(Date.parse(start) + (at + 0.5) * width)));
   const totals = slices.map((_, at) => sum(profiles.map((profile) => profile.activity[at])));
+  const heights = (activity) =>
+    shownSlices(activity.map((n, at) => (asShares ? n / (totals[at] || 1) : n)));
   return profiles.map(({ id, label, activity }) => ({
-    ...(asShares
-      ? profileTrace(
-          id,
-          label,
-          x,
-          activity.map((n, at) => n / (totals[at] || 1)),
-          "%{y:.1%}",
-        )
-      : profileTrace(id, label, x, activity, "%{y:,} sessions")),
+    ...profileTrace(id, label, x, heights(activity), asShares ? "%{y:.1%}" : "%{y:,} sessions"),
     type: "bar",
     width: width * 0.86,
     marker: { color: colourOf(id), line: { width: 0 } },

@@ -4,6 +4,7 @@ import re
 from graphlib import TopologicalSorter
 from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 
 _FOLDER = files(__package__)
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w-]+\.js)";\n', re.MULTILINE)
@@ -17,7 +18,7 @@ def read(name: str) -> str:
 def chart_library() -> str:
     """Return plotly.js, which the plotly package ships. Its Python side is never imported."""
     script = distribution("plotly").locate_file("plotly/package_data/plotly.min.js")
-    return script.read_text(encoding="utf-8")
+    return Path(str(script)).read_text(encoding="utf-8")
 
 
 def stylesheet() -> str:

@@ -1,14 +1,13 @@
 """The engine for JSON: picks the wanted values out of each line, and builds no objects."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
 from string import hexdigits
 
 import numpy as np
 
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.compiling import byte_kernel, inlined
-from visitprofiles.logs.fields import Field, fold
+from visitprofiles.logs.fields import Field
+from visitprofiles.logs.keys import FIELD, FORMAT, RANK, ROOT
 from visitprofiles.logs.matching import UNRECOGNISED
 from visitprofiles.logs.outcomes import MAX_JSON_DEPTH, Outcome
 from visitprofiles.logs.searching import BACKSLASH, QUOTE, SPACE, Text, find, find_quote
@@ -16,8 +15,6 @@ from visitprofiles.logs.times import NO_STAMP, read_time
 
 TOO_DEEP = -int(Outcome.TOO_DEEP)
 
-_ROOT = 1
-_FIELD, _RANK, _FORMAT = range(256, 259)
 _UNSEEN = 30_000
 _DOT, _COLON, _COMMA, _DASH, _N, _U, _X, _OPEN, _CLOSE, _BRACKET = b".:,-nux{}["
 _BRACKET_TO_BRACE = 0x20
@@ -27,40 +24,6 @@ _REQUEST, _URL, _STATUS = int(Field.REQUEST), int(Field.URL), int(Field.STATUS)
 _ADDRESS, _VISITOR_ID = int(Field.ADDRESS), int(Field.VISITOR_ID)
 _ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8).copy()
 _HEX = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else 128 for byte in range(256)])
-
-
-@dataclass(frozen=True)
-class Key:
-    path: str
-    field: Field
-    format: int
-
-
-def compile_keys(keys: Iterable[Key], nesting_keys: Iterable[str]) -> Ints:
-    """Return a trie of the keys, which are folded and come in order of preference.
-
-    A row is a state: the next state for each byte, then the field, rank and format of the key that
-    ends there. State 0 leads nowhere. A dot starts each level, so nested and dotted keys are alike.
-    """
-    edges: dict[tuple[int, int], int] = {}
-
-    def walk(path: str) -> int:
-        state = _ROOT
-        for byte in f".{path}".encode():
-            state = edges.setdefault((state, byte), len(edges) + 2)
-        return state
-
-    ends = [(walk(key.path), key) for key in keys]
-    nested = [walk(fold(key)) for key in nesting_keys]
-    trie = np.zeros((len(edges) + 2, _FORMAT + 1), np.int16)
-    trie[tuple(np.array(list(edges)).T)] = list(edges.values())
-    trie[nested, _DOT] = np.where(trie[nested, _DOT], trie[nested, _DOT], trie[_ROOT, _DOT])
-    trie[:, ord("A") : ord("Z") + 1] = trie[:, ord("a") : ord("z") + 1]
-    trie[:, ord("-")] = trie[:, ord("_")]
-    for rank, (state, key) in reversed(list(enumerate(ends, 1))):
-        trie[state, _FIELD:] = key.field, rank, key.format
-    trie[0, _RANK] = 0
-    return trie
 
 
 @inlined
@@ -97,7 +60,7 @@ def _read_object(
     text: Text, at: int, end: int, trie: Ints, spans: Ints, row: int, keys: Ints, stack: Ints
 ) -> int:
     """Note each field's best value in `spans`, and its state in `keys`. Return 0 or a fault."""
-    depth, state = 0, _ROOT
+    depth, state = 0, ROOT
     while at < end:
         byte, start = text[at], at
         at += 1
@@ -126,7 +89,7 @@ def _read_object(
                 at += 1
             elif at >= end or not _ends_value(text[at]):
                 break
-            elif trie[state, _RANK] and byte != _N:
+            elif trie[state, RANK] and byte != _N:
                 _note(text, start, stop, trie, state, spans, row, keys)
     return UNRECOGNISED
 
@@ -144,9 +107,9 @@ def _note(
     text: Text, start: int, end: int, trie: Ints, state: int, spans: Ints, row: int, keys: Ints
 ) -> None:
     """Of two keys for a field the preferred one wins, unless its value is empty or a dash."""
-    field = trie[state, _FIELD]
+    field = trie[state, FIELD]
     has_value = end - start > 1 or (end > start and text[start] != _DASH)
-    if not keys[field] or (has_value and trie[state, _RANK] <= trie[keys[field], _RANK]):
+    if not keys[field] or (has_value and trie[state, RANK] <= trie[keys[field], RANK]):
         spans[row, field, 0], spans[row, field, 1] = start, end
         keys[field] = state if has_value else 0
 
@@ -180,7 +143,7 @@ def _read_objects(
         found = _UNSEEN
         for field in (_REQUEST, _URL, _STATUS, _ADDRESS, _VISITOR_ID):
             if keys[field]:
-                found = min(found, trie[keys[field], _FORMAT])
+                found = min(found, trie[keys[field], FORMAT])
         complete = asked and answered and stamps[row] != NO_STAMP
         kinds[row, 0] = found if complete else fault or UNRECOGNISED
 

@@ -10,9 +10,10 @@ from visitprofiles.arrays import Ints
 from visitprofiles.logs import formats
 from visitprofiles.logs.custom import custom_keys, custom_steps
 from visitprofiles.logs.fields import Field, by_name, chosen_names
+from visitprofiles.logs.keys import Key, compile_keys
 from visitprofiles.logs.lines import Items, Lines, join, lengths_of
 from visitprofiles.logs.matching import BLANK, JSON, match_lines
-from visitprofiles.logs.objects import TOO_DEEP, Key, compile_keys, read_objects
+from visitprofiles.logs.objects import TOO_DEEP, read_objects
 from visitprofiles.logs.outcomes import MAX_ENVELOPES
 from visitprofiles.logs.searching import Text
 from visitprofiles.logs.templates import W3C_HEADER, Step, compile_steps, parse_template

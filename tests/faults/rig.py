@@ -5,14 +5,15 @@ import logging
 import random
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from aiokafka.errors import KafkaError
 
+from tests.faults.forked import ForkedService
 from tests.faults.proxy import LossyProxy
 from tests.faults.verifier import LookupWatch, Verifier
 from tests.support import topics
-from tests.support.deployment import ServiceProcess
 from tests.support.servers import KafkaBroker, RedisServer, wait_for
 from tests.support.stored import logged_rows
 from tests.support.traffic import lines_of, recent_traffic
@@ -56,7 +57,7 @@ class Rig(ExitStack):
         self.callback(self._done.set)
 
     def launch(self, role):
-        process = ServiceProcess(
+        process = ForkedService(
             *("run", "--role", role, "--kafka", self.kafka.address),
             *("--redis", f"redis://127.0.0.1:{self.proxy.port}"),
             *("--failover-seconds", FAILOVER_SECONDS, "--recluster-every", 3, "--clusters", 8),
@@ -112,7 +113,14 @@ class Rig(ExitStack):
             process.wait_for(lambda at=process: at.get("/readyz")[0] == 200, "readiness")
             assert process.get("/healthz")[0] == 200
         self.lookups.finish()
-        for process in self.processes():
-            assert process.terminate() == 0
-            Verifier.check_log(process.events())
+        _terminate(self.modellers)
         self.verifier.check_models()
+        with self.kafka.stopped(), self.redis.stopped():
+            _terminate([*self.ingesters, self.server])
+
+
+def _terminate(processes):
+    with ThreadPoolExecutor(len(processes)) as threads:
+        assert set(threads.map(ForkedService.terminate, processes)) == {0}
+    for process in processes:
+        Verifier.check_log(process.events())

@@ -12,6 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.servers import Server, wait_for
 
 VISITOR_KEY = "a key for tests only"
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class ServiceProcess(Server):
@@ -34,9 +35,7 @@ class ServiceProcess(Server):
         """Return the status and the text, or (None, "") if there is no answer."""
         url = f"{self.url}{path}?{urllib.parse.urlencode(query, doseq=True)}"
         try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                url, timeout=seconds
-            ) as response:
+            with _DIRECT.open(url, timeout=seconds) as response:
                 return response.status, response.read().decode()
         except urllib.error.HTTPError as error:
             return error.code, error.read().decode()

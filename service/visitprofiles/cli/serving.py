@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import NoReturn
 
 import uvloop
@@ -20,7 +20,7 @@ from visitprofiles.settings import Settings
 from visitprofiles.sources import Items, LineSource, ModelTopic, Source
 from visitprofiles.store import StoreUnavailable
 
-_CLOSING_SECONDS = 4
+_EXIT_SECONDS = 7
 _log = logging.getLogger("visitprofiles")
 
 
@@ -33,10 +33,25 @@ def run_service(
     start_logging(settings)
     listeners = web.listen(settings)
     uvloop.new_event_loop().run_until_complete(_run(settings, lines, listeners, on_start))
-    # All is stored. An ordinary exit would wait for the thread of an abandoned reclustering.
+    _exit()
+
+
+def _exit() -> NoReturn:
+    """An ordinary exit would wait for the thread of an abandoned reclustering."""
     logging.shutdown()
     sys.stdout.flush()
     os._exit(0)
+
+
+def _stop_on_signals(stop: asyncio.Event) -> None:
+    """Whatever is not stored by the deadline, the next process reads again."""
+
+    def on_signal() -> None:
+        stop.set()
+        asyncio.get_running_loop().call_later(_EXIT_SECONDS, _exit)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
 
 
 async def _run(
@@ -45,21 +60,20 @@ async def _run(
     listeners: web.Listeners,
     on_start: Callable[[str], None] | None,
 ) -> None:
-    cleanup, stop = AsyncExitStack(), asyncio.Event()
-    try:
+    stop = asyncio.Event()
+    async with AsyncExitStack() as cleanup:
         service = await _open_service(settings, cleanup)
         source = LineSource(lines) if lines else await _open_kafka(settings, cleanup)
         loops = role_loops(service, source, await _open_profiles_topic(settings))
         loops.append(lambda stop: web.serve(service, settings, stop, listeners))
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        _stop_on_signals(stop)
         _tune_interpreter()
         facts = {"url": listeners.url, "roles": sorted(service.roles), "site": settings.site}
-        on_start(listeners.url) if on_start else _log.info("Started.", extra=facts)
+        if on_start:
+            on_start(listeners.url)
+        else:
+            _log.info("Started.", extra=facts)
         await run_loops(loops, stop)
-    finally:
-        with suppress(TimeoutError):
-            await asyncio.wait_for(cleanup.aclose(), _CLOSING_SECONDS)
     _log.info("Stopped.")
 
 
@@ -90,7 +104,11 @@ async def _open_kafka(settings: Settings, cleanup: AsyncExitStack) -> Source | N
 
 
 async def _open_profiles_topic(settings: Settings) -> ModelTopic | None:
-    if not ("model" in settings.role and settings.kafka and settings.publish):
+    if "model" not in settings.role or not settings.publish:
+        return None
+    if not settings.kafka:
+        if settings.redis:
+            _log.info("Without --kafka, models go to Redis alone.")
         return None
     from visitprofiles.sources.kafka import ProfilesTopic
 

@@ -25,6 +25,7 @@ from visitprofiles.store import Entry
 _FLUSH_SECONDS = 2.0
 _READ_SECONDS = 0.04
 """Once caught up, it reads no more often than this, so that batches are worth their overhead."""
+_NO_VIEWS = VIEWS_SCHEMA.to_frame()
 _log = logging.getLogger(__name__)
 
 _ToParse: TypeAlias = asyncio.Queue[list[Batch] | None]
@@ -152,9 +153,6 @@ class Ingest:
             metrics.lag.labels(number).set(state.lag)
             if state.reached_ms:
                 metrics.newest_view.labels(number).set(state.reached_ms / 1000)
-
-
-_NO_VIEWS = VIEWS_SCHEMA.to_frame()
 
 
 async def _next(to_write: _ToWrite, due: float) -> list[tuple[Batch, Parsed]] | None:

@@ -111,7 +111,8 @@ class ModelCollector(Collector):
         if (model := self._model()) is None:
             return
         for name, text, label, read in GAUGES:
-            family = GaugeMetricFamily(f"visitprofiles_{name}", text, labels=[label] * bool(label))  # type: ignore[list-item]
+            labels = [label] if label else []
+            family = GaugeMetricFamily(f"visitprofiles_{name}", text, labels=labels)
             for key, value in read(model):
                 if value is not None:
                     family.add_metric([str(key)], float(value))

@@ -68,7 +68,9 @@ class MemoryStore:
         return list(self._open.get(visitor, (0, ()))[1])
 
     async def ledger(self) -> Ledger:
-        return Ledger(*map(dict, (self._cursors, self._partitions, self._counts, self._slices)))  # type: ignore[arg-type]
+        return Ledger(
+            dict(self._cursors), dict(self._partitions), dict(self._counts), dict(self._slices)
+        )
 
     async def append(self, entry: Entry) -> bool:
         if any(self._cursors.get(number) != cursor for number, cursor in entry.expected.items()):

@@ -7,8 +7,13 @@ from visitprofiles.cli.flags import with_settings
 from visitprofiles.settings import Settings, WebSettings
 
 _MINUTE_MS = 60_000
-_SESSIONS_PER_MINUTE = 120
-_DEFAULTS = {"window_hours": 2, "recluster_every": 5, "log_style": "text"}
+_SESSIONS_PER_MINUTE = 400
+_DEFAULTS = {
+    "window_hours": 0.25,
+    "min_window_sessions": 0,
+    "recluster_every": 5,
+    "log_style": "text",
+}
 
 
 @with_settings(WebSettings, also=("seed", "recluster_every"))
@@ -23,15 +28,15 @@ def demo(settings: Settings) -> None:
 
 
 async def _traffic(seed: int) -> AsyncIterator[list[bytes]]:
-    """Yield two hours of history at once, and then lines as their time comes."""
+    """Yield more than a window of history at once, and then lines as their time comes."""
     import asyncio
 
     from visitprofiles.simulation import Crowd, LiveTraffic, Site
 
     now_ms = time.time_ns() // 1_000_000
     arrival_ms = now_ms + 10_000
-    crowd = Crowd(arrival_ms, arrival_ms + 4 * _MINUTE_MS, share=0.5, every_ms=180 * _MINUTE_MS)
-    start_ms = now_ms - 135 * _MINUTE_MS
+    crowd = Crowd(arrival_ms, arrival_ms + 2 * _MINUTE_MS, share=0.5, every_ms=30 * _MINUTE_MS)
+    start_ms = now_ms - 25 * _MINUTE_MS
     live = LiveTraffic(Site(seed=seed), start_ms, _SESSIONS_PER_MINUTE, crowd=crowd, seed=seed)
     while True:
         lines = await asyncio.to_thread(live.lines_until, time.time_ns() // 1_000_000)
@@ -46,6 +51,7 @@ def _greet(url: str) -> None:
         f"A simulated site is live. Its profiles will be here in a few seconds:\n\n"
         f"  Dashboard  {url}/\n"
         f"  API        {url}/docs\n\n"
-        "A crowd with a new interest is about to arrive, for four minutes. Ctrl-C stops.\n",
+        "A crowd is about to arrive. It gets a profile within a minute, and loses it again once\n"
+        "it has left the demo's 15-minute window. Ctrl-C stops.\n",
         flush=True,
     )

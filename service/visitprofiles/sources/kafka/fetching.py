@@ -51,6 +51,7 @@ async def fetch(
     by_leader = defaultdict(list)
     for partition, offset in offsets.items():
         by_leader[leaders[partition]].append((partition, offset, _PARTITION_BYTES))
+    answers: list[dict[str, Any]] = []
     fetched: list[Fetched] = []
     errors: list[Exception] = []
 
@@ -58,17 +59,19 @@ async def fetch(
         share = max_bytes // len(by_leader)
         request = FetchRequest(wait_ms, 1, share, _READ_COMMITTED, [(topic, wanted)])
         try:
-            response = await client.send(leader, request)
+            answers.extend(_answers(await client.send(leader, request)))
         except FAILURES as error:
             errors.append(error)
-            return
-        for answer in _answers(response):
+
+    def unpack_all() -> None:
+        for answer in answers:
             try:
                 fetched.append(_unpack(answer, offsets[answer["partition"]]))
             except FAILURES as error:
                 errors.append(error)
 
     await asyncio.gather(*(ask(*each) for each in by_leader.items()))
+    await asyncio.to_thread(unpack_all)  # Decompressing a backlog would stall lookups.
     return fetched, errors
 
 

@@ -17,7 +17,8 @@ from visitprofiles.sources.kafka.offsets import cursor, extents, offset_of, star
 
 _BATCH_RECORDS = 40_000
 _MIN_BYTES, _MAX_BYTES = 1 << 18, 1 << 24
-_WAIT_MS = 50
+_BUSY_WAIT_MS, _IDLE_WAIT_MS = 50, 150
+"""How long a broker with nothing new may hold up the records of the others."""
 _REFUSALS = (
     errors.GroupAuthorizationFailedError,
     errors.TopicAuthorizationFailedError,
@@ -38,7 +39,7 @@ class KafkaSource:
         self._offsets: dict[int, int] = {}
         """The next to read, with the partition that has waited longest first."""
         self._max_bytes = _MIN_BYTES
-        self._behind = True
+        self._wait_ms = 0
         self._has_read = False
 
     @classmethod
@@ -81,7 +82,7 @@ class KafkaSource:
         if not self._member or self._member.partitions is not self._assignment:
             return None
         wanted = (self._settings.topic, self._topic.leaders, self._offsets, self._max_bytes)
-        fetched, failures = await fetch(self._client, *wanted, 0 if self._behind else _WAIT_MS)
+        fetched, failures = await fetch(self._client, *wanted, self._wait_ms)
         if any(isinstance(failure, errors.OffsetOutOfRangeError) for failure in failures):
             return None
         trouble = unavailable(self._settings, failures[0]) if failures else None
@@ -114,8 +115,9 @@ class KafkaSource:
             if part.next_offset > self._offsets[part.partition]:
                 del self._offsets[part.partition]
                 self._offsets[part.partition] = part.next_offset
-        self._behind = any(part.lag for part in fetched)
+        self._wait_ms = _IDLE_WAIT_MS
         if records := sum(len(part.values) for part in fetched):
+            self._wait_ms = 0 if any(part.lag for part in fetched) else _BUSY_WAIT_MS
             # Codecs differ tenfold, so the size of a fetch follows that of a record.
             wanted = sum(part.size for part in fetched) * _BATCH_RECORDS // records
             self._max_bytes = max(min(wanted, 2 * self._max_bytes, _MAX_BYTES), _MIN_BYTES)

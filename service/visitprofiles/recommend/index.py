@@ -28,17 +28,17 @@ class PageIndex:
         }
         self._hosts = main_hosts(pages.urls, pages.sessions)[:_MAX_HOSTS] or [""]
         self._is_hostless = self._hosts == [""]
-        self.narrowed = lru_cache(_MAX_FILTERS)(
-            partial(_narrowed, pages, paths_of(pages.urls), showable)
-        )
+        by_popularity = np.argsort(-pages.sessions, kind="stable")
+        narrow = partial(_narrowed, pages.urls, paths_of(pages.urls), showable, by_popularity)
+        self.narrowed = lru_cache(_MAX_FILTERS)(narrow)
         """Given a prefix and a host: marks the pages to show, and lists them by popularity."""
 
     def number(self, url: str) -> int:
         """Return the number of a page, public or rare, or `NO_PAGE`."""
         if (number := self.public.get(url)) is not None:
             return number
-        wanted: int = int(page_hashes([url])[0])
-        place: int = bisect_left(self._hashes, wanted)
+        wanted = int(page_hashes([url])[0])
+        place = bisect_left(self._hashes, wanted)
         return place if place < len(self._hashes) and self._hashes[place] == wanted else NO_PAGE
 
     def section(self, url: str) -> int:
@@ -76,10 +76,9 @@ class PageIndex:
 
 
 def _narrowed(
-    pages: Pages, paths: pl.Series, showable: Bools, prefix: str, host: str
+    urls: pl.Series, paths: pl.Series, showable: Bools, by_popularity: Ints, prefix: str, host: str
 ) -> tuple[Bools, Ints]:
-    allowed = showable & on_host(pages.urls, host)
+    allowed = showable & on_host(urls, host)
     if prefix:
         allowed &= paths.str.starts_with(prefix).fill_null(False).to_numpy()
-    numbers = np.flatnonzero(allowed)
-    return allowed, numbers[np.argsort(-pages.sessions[numbers], kind="stable")]
+    return allowed, by_popularity[allowed[by_popularity]]

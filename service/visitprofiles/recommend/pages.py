@@ -12,7 +12,7 @@ from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.sessions import Sessions
 
 PAGE_BITS = 17
-NO_PAGE = 2**PAGE_BITS - 1
+NO_PAGE: int = 2**PAGE_BITS - 1
 """The number of every page that is not listed."""
 MAX_PAGES = 100_000
 FORGOTTEN = 0.05

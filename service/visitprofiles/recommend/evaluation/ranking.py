@@ -59,11 +59,12 @@ class Shelf:
         def rank(session: Sequence[str]) -> list[str]:
             allowed, popular = offered(host_of(session[-1]))
             seen = set(self.known(session))
-            pages, scores = scorer(session)
-            pages, places = np.unique(pages, return_inverse=True)
-            best = pages[np.lexsort((-self.popularity[pages], -np.bincount(places, scores)))]
-            enough = LIST_LENGTH + len(seen)
-            ranked = best[allowed[best]][:enough].tolist() + popular[:enough].tolist()
+            scores, enough = np.bincount(*scorer(session)), LIST_LENGTH + len(seen)
+            pages = np.flatnonzero((scores > 0) & allowed[: len(scores)])
+            if len(pages) > enough:
+                pages = pages[scores[pages] >= np.partition(scores[pages], -enough)[-enough]]
+            best = pages[np.lexsort((-self.popularity[pages], -scores[pages]))]
+            ranked = best[:enough].tolist() + popular[:enough].tolist()
             return [self.urls[page] for page in dict.fromkeys(ranked) if page not in seen][
                 :LIST_LENGTH
             ]

@@ -1,5 +1,6 @@
 """Reads a lookup from a query, a form or JSON, and says what is wrong with a request."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, get_type_hints
 from urllib.parse import parse_qsl
@@ -31,7 +32,11 @@ class LookupRoute(APIRoute):
                 lookup = await _decode(request, shape)
             except ValidationError as error:
                 raise HTTPException(422, describe(error.errors())) from None
-            return Response(orjson.dumps(await endpoint(lookup)), 200, _PRIVATE, "application/json")
+            answer = orjson.dumps(await endpoint(lookup))
+            # Lookups that shared a read wake together. Ranking them all before any is sent keeps
+            # the tables in the processor's cache.
+            await asyncio.sleep(0)
+            return Response(answer, 200, _PRIVATE, "application/json")
 
         return handle
 

@@ -2,7 +2,6 @@
 
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -31,8 +30,7 @@ def create_app() -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in COMMANDS:
-        if find_spec(f"visitprofiles.cli.commands.{name}"):
-            app.command(name)(getattr(import_module(f"visitprofiles.cli.commands.{name}"), name))
+        app.command(name)(getattr(import_module(f"visitprofiles.cli.commands.{name}"), name))
     return app
 
 

@@ -48,7 +48,7 @@ class Space:
         numbers = catalogue.numbers | {
             url: len(catalogue.urls) + at for at, url in enumerate(absent)
         }
-        paths = map(hierarchy.path, urls, catalogue.paths + [url_path(url) for url in absent])
+        paths = hierarchy.paths(catalogue) + [hierarchy.path(url, url_path(url)) for url in absent]
 
         is_hub = np.zeros(len(urls), bool)
         is_hub[[numbers[url] for url in hierarchy.hubs if url in numbers]] = True
@@ -57,7 +57,7 @@ class Space:
             [[numbers[url] for url in hierarchy.telling(medoid)] for medoid in medoids]
         )
         objects = {medoid: len(distinct.sets) + at for at, medoid in enumerate(medoids)}
-        dissimilarity = SessionDissimilarity(sets, PageTree.from_paths(list(paths)))
+        dissimilarity = SessionDissimilarity(sets, PageTree.from_paths(paths))
         return cls(dissimilarity, urls, distinct.of_session, objects)
 
     def weigh(self, session_weights: Floats) -> Floats:

@@ -51,7 +51,7 @@ def _matches(url: str, pattern: str) -> bool:
 
 
 def _busiest(catalogue: Catalogue, hierarchy: Hierarchy, limit: int) -> tuple[list[str], Ints]:
-    paths = list(map(hierarchy.path, catalogue.urls, catalogue.paths))
+    paths = hierarchy.paths(catalogue)
     shares = catalogue.visitors / catalogue.visitors.sum()
     branches = number_keys(path[:1] for path in paths)
     depths = np.where(sum_by(branches, shares) > _TOO_BIG, 2, 1)[branches].tolist()

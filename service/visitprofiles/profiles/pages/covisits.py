@@ -7,19 +7,21 @@ from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering import weighted_sample
 from visitprofiles.sessions import Sessions
 
-_MAX_SESSIONS = 150_000
 _REACH = 3
 
 
-def covisit_graph(sessions: Sessions, weights: Floats, rng: np.random.Generator) -> csr_array:
+def covisit_graph(
+    sessions: Sessions, weights: Floats, limit: int, rng: np.random.Generator
+) -> csr_array:
     """Return a symmetric graph of pages, linking those within a few views of each other.
 
-    The links of one session weigh about as much as its views do.
+    The links of one session weigh about as much as its views do. Past `limit` sessions, it is
+    made from a sample.
     """
     rows = np.flatnonzero(sessions.lengths > 1)
     weights = weights[rows]
-    if len(rows) > _MAX_SESSIONS:
-        chosen, weights = weighted_sample(weights, _MAX_SESSIONS, rows[:0], rng)
+    if len(rows) > limit:
+        chosen, weights = weighted_sample(weights, limit, rows[:0], rng)
         rows = rows[chosen]
     sessions = sessions.take(rows)
     owners, pages = sessions.owners, sessions.pages

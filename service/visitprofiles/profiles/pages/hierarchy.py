@@ -19,6 +19,8 @@ from visitprofiles.sessions import PagePath, Sessions
 _PREFIX_SHARE = {False: 0.8, True: 0.7}
 _PATHS_SUFFICE = {False: 0.6, True: 0.5}
 """Each bar is keyed by whether the previous model cleared it, so that choices don't flap."""
+_SESSIONS = {False: 150_000, True: 40_000}
+"""It takes fewer sessions to see that paths still suffice than to learn a hierarchy."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,11 @@ class Hierarchy:
             return (*self.groups.get(url, ()), url)
         depth = len(self.prefix)
         return url_path[depth:] if url_path[:depth] == self.prefix else url_path
+
+    def paths(self, catalogue: Catalogue) -> list[PagePath]:
+        if self.kind == "paths" and not self.prefix:
+            return catalogue.paths
+        return list(map(self.path, catalogue.urls, catalogue.paths))
 
     def telling(self, pages: Sequence[str]) -> Sequence[str]:
         """Return the pages of one session that count."""
@@ -57,7 +64,8 @@ def choose_hierarchy(
         return Hierarchy(prefix=tuple(hosts - {""}) if len(hosts) == 1 else ())
     before = previous or Hierarchy()
     by_paths = Hierarchy(prefix=_shared_prefix(catalogue, before.prefix))
-    urls, graph = catalogue.urls, covisit_graph(sessions, weights, rng)
+    had_paths = previous is not None and previous.kind == "paths"
+    urls, graph = catalogue.urls, covisit_graph(sessions, weights, _SESSIONS[had_paths], rng)
     # Anything may be viewed with a hub, so a group that formed around one would be a jumble.
     is_home = np.array([path in ((), by_paths.prefix) for path in catalogue.paths])
     was_hub = np.array([url in before.hubs for url in urls])
@@ -65,7 +73,7 @@ def choose_hierarchy(
     top = top_groups(inner, urls, before.groups)
     is_hub = find_hubs(graph, top, was_hub)
 
-    bar = _PATHS_SUFFICE[previous is not None and previous.kind == "paths"]
+    bar = _PATHS_SUFFICE[had_paths]
     if setting == "paths" or (
         setting == "auto"
         and _path_modularity(inner, catalogue, by_paths) >= bar * modularity(inner, top)
@@ -100,5 +108,5 @@ def _shared_prefix(catalogue: Catalogue, previous: PagePath) -> PagePath:
 
 def _path_modularity(graph: csr_array, catalogue: Catalogue, hierarchy: Hierarchy) -> float:
     """Return how well the first step or two of the paths hold co-visits together."""
-    paths = list(map(hierarchy.path, catalogue.urls, catalogue.paths))
+    paths = hierarchy.paths(catalogue)
     return max(modularity(graph, number_keys(path[:depth] for path in paths)) for depth in (1, 2))

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import logging
 import time
 from pathlib import Path
 
@@ -85,6 +86,7 @@ class RawProducer:
 
 def create_topic(kafka, topic):
     topics.send(kafka, topic, [], PARTITIONS)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
     topics.records(kafka, topic, PARTITIONS - 1)  # Waits until the partitions have their leader.
 
 

@@ -102,6 +102,11 @@ def lose_records_to_retention(rig):
                 for number, at in rig.verifier.extents().items()
             }
             rig.admin("delete_records", ends)
+            checkpoint, deleted = (
+                rig.kafka.folder / "data" / "log-start-offset-checkpoint",
+                time.time(),
+            )
+            wait_for(lambda: checkpoint.stat().st_mtime > deleted + 0.25, "the deletion to last")
             rig.send(rig.sent)
 
 

@@ -21,6 +21,12 @@ from visitprofiles.errors import UserError
 
 TOPIC = "access-logs"
 FAILOVER_SECONDS = 3
+BROKER = {
+    "auto.create.topics.enable": "false",
+    # Until it has written this checkpoint, a killed broker comes back with the records it deleted.
+    "log.flush.start.offset.checkpoint.interval.ms": 250,
+    "log.initial.task.delay.ms": 0,
+}
 _LINES_PER_SEND = 20
 
 
@@ -36,7 +42,7 @@ class Rig(ExitStack):
         self.launched = []
 
     def start(self):
-        self.kafka = self.enter_context(KafkaBroker({"auto.create.topics.enable": "false"}))
+        self.kafka = self.enter_context(KafkaBroker(BROKER))
         self.redis = self.enter_context(RedisServer())
         self.proxy = self.enter_context(LossyProxy(self.redis.port))
         self.verifier = Verifier(self.kafka.address, self.redis.client(), TOPIC)

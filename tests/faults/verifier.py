@@ -54,8 +54,8 @@ class Verifier:
 
         wait_for(is_read, "ingest to catch up", 180)
         counts = {name.decode(): int(n) for name, n in self._redis.hgetall(_KEY("counts")).items()}
-        assert counts.pop("(lost)", 0) == self.lost_records
-        assert sum(counts.values()) == wanted
+        found = counts.pop("(lost)", 0), sum(counts.values())
+        assert found == (self.lost_records, wanted), (found, self.lost_records, wanted)
         rows = stored_rows(self._redis, "default")
         assert sum(kind == 0 for *_, kind in rows) == counts["page_view"]
         stored, logged = sessions_of(rows), sessions_of(logged_rows(lines))

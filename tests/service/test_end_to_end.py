@@ -8,6 +8,7 @@ import pytest
 
 from tests.support import topics
 from tests.support.deployment import ServiceProcess
+from tests.support.stored import client_of
 from tests.support.traffic import lines_of, recent_traffic
 
 NASA_LINES = 274_835
@@ -99,3 +100,9 @@ def test_the_demo_prints_its_address_and_shows_profiles():
         assert len(demo.model()["profiles"]) >= 6
         assert demo.url in demo.output()
         assert demo.terminate() == 0
+
+
+def test_a_mistyped_topic_gives_one_line_and_leaves_no_trace(run, redis_url, unique):
+    with pytest.raises(RuntimeError, match=f"stopped:\nError: .* no topic named {unique}.*\n$"):
+        run().__enter__()
+    assert client_of(redis_url).keys(f"*{unique}*") == []

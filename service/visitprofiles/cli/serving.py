@@ -62,8 +62,9 @@ async def _run(
 ) -> None:
     stop = asyncio.Event()
     async with AsyncExitStack() as cleanup:
-        service = await _open_service(settings, cleanup)
+        # Kafka comes first, so that Redis never records a mistyped topic as the site's.
         source = LineSource(lines) if lines else await _open_kafka(settings, cleanup)
+        service = await _open_service(settings, cleanup)
         loops = role_loops(service, source, await _open_profiles_topic(settings))
         loops.append(lambda stop: web.serve(service, settings, stop, listeners))
         _stop_on_signals(stop)

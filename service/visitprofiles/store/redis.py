@@ -57,7 +57,8 @@ class RedisStore:
             other = f"the topic {stored}" if name == "topic" else "another visitor key"
             raise UserError(
                 f"Site {self._site} in Redis at {self._redis.address} was written with {other}. "
-                "Use that one, or choose a new name with --site."
+                "Use that one, or choose a new name with --site. To start this site afresh, stop "
+                f"its processes and delete the keys {self._keys('*')[0]}"
             )
 
     async def close(self) -> None:

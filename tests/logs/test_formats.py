@@ -114,6 +114,17 @@ def test_json_that_nginx_wrote_with_its_default_escapes_is_read():
     assert viewed(parse(line)) == viewed(parse(combined(Hit("/café"))))
 
 
+def test_an_agent_that_kept_its_quotes_is_the_same_visitor():
+    line = FORMATS["JSON event"](Hit(agent=f'"{FIREFOX}"'))
+    assert viewed(parse(line)) == viewed(parse(combined(Hit())))
+
+
+@pytest.mark.parametrize("cookie", ["@cee:", "@cee: "])
+def test_json_behind_syslogs_cee_cookie_is_read(cookie):
+    line = ENVELOPES["syslog RFC 3164"](cookie + FORMATS["nginx JSON"](HIT))
+    assert viewed(parse(line)) == [expected("combined")]
+
+
 def test_traefiks_dash_for_every_agent_makes_no_robot():
     line = combined(Hit(agent="-")) + ' 42 "web@docker" "http://172.18.0.3:80" 3ms'
     assert viewed(parse(line)) == viewed(parse(common(Hit())))

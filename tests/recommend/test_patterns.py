@@ -9,12 +9,13 @@ UTILITY_TEXT = """
 / /index.html /en/ /de-at example.com/ /page/2 /blog/page/3/ /tag/x/page2 /list?page=2 /?paged=4
 /search /search/kettles /en/search?q=x /?s=tea /cart /shop/cart /Cart.aspx /checkout/shipping
 /my-account/orders/ /account /customer/account/edit /login /users/sign_in shop.example/basket
-/index.php?route=checkout/cart
+/index.php?route=checkout/cart /?q=tea /?q=user/login /index.php?/login/ /wiki/Special:Search
+/w/index.php?title=Special%3AUserLogin
 """
 CONTENT_TEXT = """
 /about /?p=12 /index.php?page=about /docs/index.html /research /cartoons/ /accounting/vat
 /blog/how-to-search /docs/guides/search /docs/search/ranking /go/ /homework /pages/2
-/product/cart-wheel example.com/tea
+/product/cart-wheel example.com/tea /?q=node/12 /index.php?threads/tea.12/ /special-offers
 """
 UTILITY, CONTENT = UTILITY_TEXT.split(), CONTENT_TEXT.split()
 

@@ -183,6 +183,18 @@ def _ecs(hit):
     return _json(entry | {"user_agent": {"original": hit.agent}})
 
 
+def _envoy_json(hit, path="path", host="authority"):
+    entry = {"start_time": hit.iso, "method": hit.method, path: hit.target, host: hit.host}
+    entry |= {"response_code": hit.status, "user-agent": hit.agent, "x-forwarded-for": hit.address}
+    return _json(entry | {"downstream_remote_address": "10.0.0.5:50312"})
+
+
+def _google_cloud(hit):
+    request = {"requestMethod": hit.method, "requestUrl": f"https://{hit.host}{hit.target}"}
+    request |= {"status": hit.status, "userAgent": hit.agent, "remoteIp": hit.address}
+    return _json({"httpRequest": request, "timestamp": hit.iso, "receiveTimestamp": SHIPPED})
+
+
 def _fluentd_fields(hit):
     entry = {"time": hit.iso, "host": hit.address, "user": None, "method": hit.method}
     return _json(entry | {"path": hit.target, "code": hit.status, "agent": hit.agent})
@@ -212,6 +224,9 @@ FORMATS = {
     "Traefik": _traefik,
     "Cloudflare": _cloudflare,
     "ECS": _ecs,
+    "Istio JSON": _envoy_json,
+    "Envoy Gateway": lambda hit: _envoy_json(hit, "x-envoy-origin-path", ":authority"),
+    "Google Cloud": _google_cloud,
     "Fluentd fields": _fluentd_fields,
     "JSON event": _event,
 }
@@ -220,6 +235,7 @@ WITHOUT_AGENT = {"common", "common with host", "HAProxy"}
 WITH_HOST = {
     *("combined with host", "common with host", "Envoy", "Istio", "AWS ELB", "AWS ALB"),
     *("CloudFront", "Caddy", "Traefik", "Cloudflare", "ECS"),
+    *("Istio JSON", "Envoy Gateway", "Google Cloud"),
 }
 
 
@@ -250,6 +266,8 @@ ENVELOPES = {
     "syslog RFC 5424": lambda line: f"<190>1 {SHIPPED} web1 nginx 812 - - {line}",
     "Docker": _docker,
     "Docker Compose": lambda line: f"web-1  | {line}",
+    "kubectl": lambda line: f"[pod/web-5d9c/nginx] {line}",
+    "kubectl with times": lambda line: f"[pod/web-5d9c/nginx] {SHIPPED} {line}",
     "CRI": lambda line: f"{SHIPPED} stdout F {line}",
     "CRI in Filebeat": lambda line: _filebeat(f"{SHIPPED} stdout F {line}"),
 }

@@ -27,6 +27,8 @@ _UNLESS = re.compile(r"(\w*)\(\?!([^()]*)\)")
 def decoded_agent(logged: bytes) -> bytes:
     """Return the agent as the browser sent it, as far as the log's escapes allow."""
     agent = unescape(logged)
+    if agent[:1] == b'"' == agent[-1:]:  # Logstash's grok patterns keep the quotes.
+        agent = agent[1:-1]
     if b" " not in agent:  # W3C logs write a space as +, %20 or %2520.
         agent = unquote_to_bytes(unquote_to_bytes(agent.replace(b"+", b" ")))
     return b"" if agent == b"-" else agent[:_MAX_AGENT_BYTES].strip()

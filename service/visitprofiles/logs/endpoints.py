@@ -17,9 +17,12 @@ USUAL_PARAMETERS = _set("""
     article article_id post post_id category category_id catid categoryid product_id productid
     products_id cpath main_page id_product id_category id_cms controller route option view topic
     board item item_id sku pid node doc slug viewtopic.php?t viewforum.php?f showthread.php?t
-    showthread.php?tid forumdisplay.php?f forumdisplay.php?fid watch?v
+    showthread.php?tid forumdisplay.php?f forumdisplay.php?fid watch?v index.php?path
 """)
 """`script?name` counts only where the path ends in that segment."""
+
+ROUTE_PARAMETER = re.compile(r"(?:q=)?/?[\w-]+/[\w./%~-]*")
+"""A path in the query, as in /index.php?threads/tea.12/ or /?q=node/12. Forms escape a slash."""
 
 TRACKING_PARAMETER = re.compile(
     r"utm_.*|mtm_.*|pk_.*|mc_[ce]id|_hs.*|_g[al]|.*clid|[gw]braid|gad_.*|srsltid|igshid|ref|_"
@@ -44,12 +47,13 @@ _MACHINE_FIRST = _set("""
 _MACHINE_ALONE = _set("""
     health healthcheck health-check health_check status ping ready up metrics heartbeat ws
     server-status server-info nginx_status stub_status fpm-status
-    health/live health/ready health/liveness health/readiness
+    health/live health/ready health/liveness health/readiness customer/section/load
 """)
 """Only as the whole path: /health/sleep and /tag/metrics are pages."""
 _MACHINE_ANYWHERE = _set("""
     wp-admin wp-json wp-login.php wp-cron.php wp-signup.php wp-comments-post.php wp-trackback.php
-    xmlrpc.php cron.php api.php load.php ajax.php
+    xmlrpc.php cron.php api.php load.php ajax.php rest.php remote.php matomo.php piwik.php
+    taskrunner.php css.php js.php jquery.php fetch.php thumb.php opensearch_desc.php message-bus
 """)
 _MACHINE_LAST = _set("""
     feed rss rss2 atom trackback healthz readyz livez _health
@@ -57,10 +61,11 @@ _MACHINE_LAST = _set("""
 """)
 _SCRIPT_ENDINGS = _set("php asp aspx jsp do action cgi cfm html htm")
 _LISTINGS = _set("tag tags category categories topic topics wiki")
-"""The segment after one of these is a subject, such as /tag/rss or /wiki/Node.js."""
+"""After one of these comes a subject, such as /tag/rss, /wiki/Node.js or /wiki/File:A.jpg."""
 _MACHINE_QUERY = re.compile(
     r"(?:^|&)(?:(?:feed|rest_route|wc-ajax|wc-api|doing_wp_cron|_rsc|_data|preview|wordfence_\w+"
-    r"|customize_changeset_uuid)(?:=|&|$)|(?:format|type)=(?:feed|rss|atom|json)(?:&|$))"
+    r"|customize_changeset_uuid)(?:=|&|$)|(?:format|type)=(?:feed|rss|atom|json)(?:&|$)"
+    r"|action=raw(?:&|$))"
     r"|\.\.(?:/|%2F)|%00"  # A scanner's attempt at a file.
 )
 
@@ -73,7 +78,7 @@ def non_page(path: str, query: str) -> Outcome | None:
     stem, dot, ending = last.rpartition(".")
     if not dot:
         ending = ""
-    if len(segments) > 1 and segments[-2] in _LISTINGS and ending in ("", "js"):
+    if len(segments) > 1 and segments[-2] in _LISTINGS and (ending in ("", "js") or ":" in last):
         last = ending = ""
     if ending in _DOCUMENT_ENDINGS:
         first = ""

@@ -56,6 +56,9 @@ TEXT_ENVELOPES = (
     ("syslog", "$tag $day $_ $_: "),
     ("Docker", "$time_iso8601 "),
     ("Docker", "$words| "),
+    ("kubectl", "[$_] $time_iso8601 "),
+    ("kubectl", "[$_] "),
+    ("syslog", "$words@cee:"),
 )
 
 JSON_ENVELOPE_KEYS = "message log event.original textPayload short_message body line"
@@ -109,9 +112,17 @@ JSON_FORMATS: dict[str, Names] = {
     },
     "Envoy JSON": {
         Field.TIME: "start_time",
-        Field.HOST: "authority",
+        Field.REQUEST: "x-envoy-origin-path",
+        Field.HOST: "authority :authority",
         Field.STATUS: "response_code",
         Field.ADDRESS: "downstream_remote_address",
+    },
+    "Google Cloud": {
+        Field.URL: "httpRequest.requestUrl",
+        Field.METHOD: "httpRequest.requestMethod",
+        Field.STATUS: "httpRequest.status",
+        Field.ADDRESS: "httpRequest.remoteIp",
+        Field.USER_AGENT: "httpRequest.userAgent",
     },
     "nginx JSON": NGINX_NAMES | {Field.STATUS: ""},
     FLUENTD: {Field.STATUS: "code", Field.ADDRESS: "remote"},
@@ -124,7 +135,7 @@ JSON_FORMATS: dict[str, Names] = {
         Field.HOST: "vhost",
         Field.STATUS: "status status_code response_status response",
         Field.ADDRESS: "ip client_ip remote_ip client",
-        Field.FORWARDED_FOR: "forwarded_for xff",
+        Field.FORWARDED_FOR: "x_forwarded_for forwarded_for xff",
         Field.USER_AGENT: "user_agent useragent agent ua",
         Field.VISITOR_ID: "visitor_id",
         Field.COOKIE: "cookie",

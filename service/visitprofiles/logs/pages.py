@@ -5,10 +5,18 @@ from fnmatch import fnmatchcase
 
 from visitprofiles.errors import UserError
 from visitprofiles.logs import urls
-from visitprofiles.logs.endpoints import TRACKING_PARAMETER, USUAL_PARAMETERS, non_page
+from visitprofiles.logs.endpoints import (
+    ROUTE_PARAMETER,
+    TRACKING_PARAMETER,
+    USUAL_PARAMETERS,
+    non_page,
+)
 from visitprofiles.logs.outcomes import MAX_URL_BYTES, Outcome
 from visitprofiles.logs.patterns import Patterns
 from visitprofiles.settings import LogSettings
+
+_SEMICOLON = re.compile(r";(?=\w+=)")
+"""Some forums part parameters with it, a session id among them."""
 
 
 class Pages:
@@ -19,7 +27,8 @@ class Pages:
         self._merge_hosts = settings.merge_hosts
         self._parameters = {name.lower() for name in settings.page_parameters}
         self._all_parameters = "*" in self._parameters
-        if "usual" in self._parameters:
+        self._usual = "usual" in self._parameters
+        if self._usual:
             self._parameters |= USUAL_PARAMETERS
         self._include = Patterns("include_pages", settings.include_pages)
         self._exclude = Patterns("exclude_pages", settings.exclude_pages)
@@ -67,12 +76,14 @@ class Pages:
     def _choosing(self, path: str, query: str) -> str:
         """Return the part of the query that chooses the page, in order of name."""
         script, kept = path.rpartition("/")[2].lower(), set()
-        for parameter in query.split("&"):
+        for parameter in (_SEMICOLON.sub("&", query) if ";" in query else query).split("&"):
             name, _, value = parameter.lower().partition("=")
             if name in self._parameters or f"{script}?{name}" in self._parameters:
                 if value:
                     kept.add(parameter)
             elif self._all_parameters and name and not TRACKING_PARAMETER.fullmatch(name):
+                kept.add(parameter)
+            elif "/" in parameter and self._usual and ROUTE_PARAMETER.fullmatch(parameter):
                 kept.add(parameter)
         return "?" + "&".join(sorted(kept)) if kept else ""
 

@@ -22,7 +22,10 @@ _UTILITY_PAGES = {
     # Deeper down, these words are subjects: /docs/guides/search is an article.
     "task": rf"^(/[^/?]+)?/({_TASKS}){_SUFFIX}/?(\?|$)",
     "step of a task": rf"^{_LANGUAGE}(/(shop|store|customer))?/({_TASKS})/",
-    "task in the query": rf"[?&](q|s|query|search)=|[?&](route|main_page|controller)=({_TASKS})",
+    # With a slash, q holds a route: /?q=node/12 is an article.
+    "search in the query": r"[?&](s=|query=|search=|q=[^/&]*(&|$))",
+    "task in the query": rf"[?&](route=|main_page=|controller=|q=(user/)?|/)({_TASKS})",
+    "tool of a wiki": r"(/|title=)special(:|%3A)",
 }
 
 

@@ -19,7 +19,16 @@ def test_each_spelling_gives_the_same_sessions(text):
     assert pages_of(read_sequences(text)) == [["/news", "/a/b", "/news"], ["/tech"]]
 
 
-@pytest.mark.parametrize("text", ["", "% only a comment", '{"pages": ["/a"]}\nb c', '{"a": 1}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "% only a comment",
+        '{"pages": ["/a"]}\nb c',
+        '{"a": 1}',
+        '::1 - - [x] "GET / HTTP/1.1" 200',
+    ],
+)
 def test_input_without_sequences_is_refused(text):
     with pytest.raises(UserError):
         read_sequences(text)

@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from visitprofiles.cli.terminal import plain
+from visitprofiles.cli.terminal import plain, readable
 from visitprofiles.profiles.message import ModelMessage, Profile, Validity, WindowSummary
 
 _PAGES = 3
@@ -22,14 +22,20 @@ def model_table(message: ModelMessage) -> RenderableType:
 
 
 def _window(window: WindowSummary) -> Text:
-    text = Text(f"{window.sessions:,} sessions", "bold")
-    text.append(f", {window.page_views:,} views of {window.pages:,} pages", "not bold")
+    text = Text(_count(window.sessions, "session"), "bold")
+    text.append(
+        f", {_count(window.page_views, 'view')} of {_count(window.pages, 'page')}", "not bold"
+    )
     if window.start and window.end:
         span = f", {window.start:%Y-%m-%d %H:%M} to {window.end:%Y-%m-%d %H:%M} UTC"
         text.append(span, "not bold")
     if robots := sum(window.dropped_sessions.values()):
         text.append(f" ({robots:,} more behaved like robots)", "not bold")
     return text
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _profiles(message: ModelMessage) -> Table:
@@ -49,13 +55,13 @@ def _profiles(message: ModelMessage) -> Table:
             f"{profile.mean_views:.1f}",
             f"{profile.intra_distance:.2f}",
         )
-        table.add_row(str(profile.id), plain(profile.label, "bold"), *figures, _pages(profile))
+        table.add_row(str(profile.id), readable(profile.label, "bold"), *figures, _pages(profile))
     return table
 
 
 def _pages(profile: Profile) -> Text:
     pages = profile.pages[:1] + [page for page in profile.pages[1:_PAGES] if page.weight >= 0.05]
-    return Text("\n").join(Text(f"{page.weight:4.0%} ", "") + plain(page.url) for page in pages)
+    return Text("\n").join(Text(f"{page.weight:4.0%} ") + readable(page.url) for page in pages)
 
 
 def _validity(validity: Validity) -> Text:

@@ -18,6 +18,8 @@ def read_sequences(text: str) -> Sessions:
     if len(lines) > 1 and lines[0] == _NAMES_FOLLOW:
         names, lines = lines[1].split(), lines[2:]
     lines = lines.filter(~lines.str.contains(r"^(%|#)"))
+    if lines.head(100).str.contains(r'"[A-Z]+ /\S* HTTP/').any():
+        raise UserError("That is an access log. Leave out --sequences.")
     sequences = _from_json(lines) if lines.str.starts_with("{").any() else _from_words(lines)
     sequences = sequences.list.drop_nulls()
     sequences = sequences.filter(sequences.list.len() > 0)

@@ -3,12 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Floats, Ints
+from visitprofiles.profiles.grouping.assignment import RADIUS
 from visitprofiles.profiles.pages.communities import membership_table
+from visitprofiles.sessions import SessionDissimilarity
 
 _LOYALTY = 1.25
 """The power that brings two clusters nearer if they were one group before. Its root parts them."""
+_LIFTS = (0.2, 0.5)
+"""Clusters co-visited under the first of these times chance are wholly apart."""
 _MINOR = 0.1
 """A branch with less of a merge's weight does not count as the other's neighbour."""
 
@@ -30,23 +35,50 @@ class _Branch:
 
 
 def merge_clusters(
-    distances: Floats, nearest: Ints, weights: Floats, before: Ints, linkage: Linkage
+    dissimilarity: SessionDissimilarity,
+    distances: Floats,
+    weights: Floats,
+    before: Ints,
+    linkage: Linkage,
 ) -> Ints:
     """Return a group for each cluster, by average linkage.
 
     Two clusters are as far apart as the sessions of each are from the other's medoid. `before`
     has each cluster's earlier group, or -1.
     """
-    members = membership_table(nearest, distances.shape[1], weights.astype(np.float32)).T
+    nearest = distances.argmin(axis=1)
+    is_near = np.take_along_axis(distances, nearest[:, None], 1)[:, 0] <= RADIUS
+    members = membership_table(nearest, distances.shape[1], weights * is_near).T
     sizes = members.sum(axis=1) + 1e-9
     means = (members @ distances + 1e-9) / sizes[:, None]
+    apart = (means + means.T) / 2
+    # Sibling sections look alike by their paths even where nobody goes from one to the other.
+    mingling = np.interp(_covisit_lift(dissimilarity, weights, members), _LIFTS, (0, 1))
+    apart = np.where(apart > linkage.reach, 1 - (1 - apart) * mingling, apart)
     known = np.logical_and.outer(before >= 0, before >= 0)
     loyalty = np.where(np.equal.outer(before, before), _LOYALTY, 1 / _LOYALTY) ** known
-    tree = _average_linkage(((means + means.T) / 2) ** loyalty, sizes)
+    tree = _average_linkage(apart**loyalty, sizes)
     groups = np.empty(len(sizes), np.int64)
     for group, branch in enumerate(_cut(tree, 0, linkage)):
         groups[branch.clusters] = group
     return groups
+
+
+def _covisit_lift(
+    dissimilarity: SessionDissimilarity, weights: Floats, members: csr_array
+) -> Floats:
+    """Return how often a session has pages of two clusters' families, over how often by chance."""
+    sets, tree = dissimilarity.sets, dissimilarity.tree
+    shape = len(sets), len(tree.depths)
+    viewed = csr_array(
+        (1 / sets.sizes[sets.owners], tree.families[sets.pages], sets.offsets), shape
+    )
+    tastes = (members @ viewed).toarray()
+    tastes /= tastes.sum(axis=1, keepdims=True) + 1e-9
+    shares = weights / weights.sum()
+    leanings = viewed @ (tastes / (shares @ viewed + 1e-12)).T
+    lift: Floats = leanings.T @ (leanings * shares[:, None])
+    return lift
 
 
 def _average_linkage(apart: Floats, sizes: Floats) -> _Branch:

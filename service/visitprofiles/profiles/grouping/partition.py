@@ -7,8 +7,6 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering import (
-    Dissimilarity,
-    Fit,
     Method,
     fit_medoids,
     fuzzy_memberships,
@@ -18,6 +16,7 @@ from visitprofiles.clustering import (
 from visitprofiles.profiles.grouping.assignment import RADIUS, assign
 from visitprofiles.profiles.grouping.merging import Linkage, merge_clusters
 from visitprofiles.profiles.grouping.space import Medoid
+from visitprofiles.sessions import SessionDissimilarity
 
 _STAYING_SUPPORT = 0.5
 _MAX_OBJECTS = 24_000
@@ -57,7 +56,7 @@ class Clustering:
         return Partition(medoids, self.groups.tolist(), self.n_profiles)
 
     def label(
-        self, dissimilarity: Dissimilarity, counts: Floats, fuzzifier: float
+        self, dissimilarity: SessionDissimilarity, counts: Floats, fuzzifier: float
     ) -> tuple[Self, Ints, Floats]:
         """Assign every object. Returns this with its profiles in order of size, each object's
         profile (`n_profiles` for none), and its memberships in no particular order.
@@ -76,7 +75,7 @@ class Clustering:
 
 
 def cluster(
-    dissimilarity: Dissimilarity,
+    dissimilarity: SessionDissimilarity,
     weights: Floats,
     counts: Floats,
     rules: Rules,
@@ -100,7 +99,11 @@ def cluster(
         to_earlier = dissimilarity.between(start, fit.medoids)
         earlier = np.array(previous.groups)[to_earlier.argmin(axis=1)]
         before = np.where(to_earlier.min(axis=1) <= RADIUS, earlier, -1)
-    groups = _merge(fit, weights, before, rules)
+    if rules.linkage:
+        groups = merge_clusters(dissimilarity, fit.distances, weights, before, rules.linkage)
+    else:
+        memberships = fuzzy_memberships(fit.distances, rules.method.fuzzifier)
+        groups = spanning_tree_groups(fit.distances[fit.medoids], memberships, weights)
     was_profile = np.bincount(groups, (before >= 0) & (before < previous.n_profiles)) > 0
     bars = np.where(was_profile, _STAYING_SUPPORT, 1)
 
@@ -112,12 +115,3 @@ def cluster(
     return Clustering(
         rows[fit.medoids], groups, int(supported.sum()), fit.objective, fit.iterations
     )
-
-
-def _merge(fit: Fit, weights: Floats, before: Ints, rules: Rules) -> Ints:
-    if rules.linkage is None:
-        memberships = fuzzy_memberships(fit.distances, rules.method.fuzzifier)
-        return spanning_tree_groups(fit.distances[fit.medoids], memberships, weights)
-    nearest = fit.distances.argmin(axis=1)
-    is_near = np.take_along_axis(fit.distances, nearest[:, None], 1)[:, 0] <= RADIUS
-    return merge_clusters(fit.distances, nearest, weights * is_near, before, rules.linkage)

@@ -18,7 +18,9 @@ from visitprofiles.sessions import PagePath, Sessions
 
 _PREFIX_SHARE = {False: 0.8, True: 0.7}
 _PATHS_SUFFICE = {False: 0.6, True: 0.5}
+_FOLDER_HOLDS = {False: 0.7, True: 0.6}
 """Each bar is keyed by whether the previous model cleared it, so that choices don't flap."""
+_BIG_FOLDER = 0.15
 _SESSIONS = {False: 150_000, True: 40_000}
 """It takes fewer sessions to see that paths still suffice than to learn a hierarchy."""
 
@@ -73,10 +75,8 @@ def choose_hierarchy(
     top = top_groups(inner, urls, before.groups)
     is_hub = find_hubs(graph, top, was_hub)
 
-    bar = _PATHS_SUFFICE[had_paths]
     if setting == "paths" or (
-        setting == "auto"
-        and _path_modularity(inner, catalogue, by_paths) >= bar * modularity(inner, top)
+        setting == "auto" and _paths_suffice(by_paths.paths(catalogue), inner, top, had_paths)
     ):
         return replace(by_paths, hubs=frozenset(compress(urls, is_hub)))
     groups = learn_groups(inner, np.where(is_hub, -1, top), urls, before.groups)
@@ -106,7 +106,18 @@ def _shared_prefix(catalogue: Catalogue, previous: PagePath) -> PagePath:
     return prefix
 
 
-def _path_modularity(graph: csr_array, catalogue: Catalogue, hierarchy: Hierarchy) -> float:
-    """Return how well the first step or two of the paths hold co-visits together."""
-    paths = hierarchy.paths(catalogue)
-    return max(modularity(graph, number_keys(path[:depth] for path in paths)) for depth in (1, 2))
+def _paths_suffice(paths: list[PagePath], graph: csr_array, groups: Ints, had_paths: bool) -> bool:
+    """Return whether paths hold co-visits together nearly as well as the learned `groups` do,
+    and no big flat folder hides several of those groups.
+    """
+    held = max(modularity(graph, number_keys(path[:depth] for path in paths)) for depth in (1, 2))
+    if held < _PATHS_SUFFICE[had_paths] * modularity(graph, groups):
+        return False
+    folders = number_keys(path[:-1] or path for path in paths)
+    degrees = graph.sum(axis=1)
+    sizes = np.bincount(folders, degrees)
+    return all(
+        np.bincount(groups, degrees * (folders == big)).max()
+        >= _FOLDER_HOLDS[had_paths] * sizes[big]
+        for big in np.flatnonzero(sizes > _BIG_FOLDER * sizes.sum())
+    )

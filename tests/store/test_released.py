@@ -47,7 +47,7 @@ async def test_a_released_store_is_read_served_and_built_upon(release):
 
     expected = [each["url"] for each in recorded["answer"]["recommendations"]]
     pages, memberships = model.recommend(open_session(views, settings, recorded["end_ms"]), 10)
-    assert [page.url for page in pages] == expected
+    assert [page["url"] for page in pages] == expected
     assert memberships.max() == pytest.approx(
         recorded["answer"]["profiles"][0]["membership"], abs=1e-3
     )

@@ -58,6 +58,13 @@ def test_markup_in_urls_stays_text(page, show):
     expect(page.locator("main img, main a")).to_have_count(0)
 
 
+def test_letters_are_shown_and_not_their_escapes(page, show):
+    message = model_of([["/%E6%97%A5%E6%9C%AC/%E2%80%AE%E9%A9%2F"]] * 30).message
+    show(message)
+    for place in ".card .title", "#detail h2":
+        expect(page.locator(place)).to_have_text("/日本/%E2%80%AE%E9%A9%2F")
+
+
 def test_a_surge_is_pointed_out_only_with_enough_sessions(page, show, models):
     message = models[1].message
     surging = [

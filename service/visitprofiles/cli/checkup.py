@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Column, Table
 from rich.text import Text
 
-from visitprofiles.cli.terminal import output
+from visitprofiles.cli.terminal import output, readable
 from visitprofiles.logs import OUTCOMES
 from visitprofiles.logs.survey import Survey
 from visitprofiles.sessions import Sessions, Window
@@ -25,7 +25,7 @@ def print_checkup(survey: Survey, window: Window) -> None:
         "Lines": _outcomes(survey),
         "Sessions": _sessions(window),
         "Busiest visitors": _counts([(survey.client(v), n) for v, n in _busiest(views, "visitor")]),
-        "Busiest pages": _counts(_busiest(views, "page")),
+        "Busiest pages": _counts([(readable(p).plain, n) for p, n in _busiest(views, "page")]),
         "What to change": Text("\n\n".join([*survey.parsed.advice, *_advice(views)]) or "Nothing."),
     }
     for title, body in sections.items():

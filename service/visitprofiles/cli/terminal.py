@@ -1,18 +1,31 @@
 """What commands share in writing to a terminal."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from urllib.parse import unquote
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 _PIPE_WIDTH = 140
+_ESCAPED_CHARACTER = re.compile(r"%[C-F][0-9A-F](?:%[89AB][0-9A-F])+")
 
 
 def plain(text: str, style: str = "") -> Text:
     """Return text from a log or a file as it may be shown: no markup, no control characters."""
     return Text("".join(each if each.isprintable() else "\ufffd" for each in text), style)
+
+
+def readable(url: str, style: str = "") -> Text:
+    """Return `/caf%C3%A9` as `/café`. Escapes of ASCII, spaces and invisible characters stay."""
+
+    def decoded(escapes: re.Match[str]) -> str:
+        character = unquote(escapes[0], errors="surrogateescape")
+        return character if character.isprintable() else escapes[0]
+
+    return plain(_ESCAPED_CHARACTER.sub(decoded, url), style)
 
 
 def output() -> Console:

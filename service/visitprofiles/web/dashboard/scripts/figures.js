@@ -1,6 +1,7 @@
 // The small figures that every part of the page is made of.
 
 import { el } from "./dom.js";
+import { readable } from "./format.js";
 import { colourOf } from "./theme.js";
 
 export const tinted = (id) => ({ "--tint": colourOf(id) });
@@ -14,14 +15,14 @@ export const part = (title, caption, ...body) =>
   el("section.part", el("h3", title, caption && el("small", caption)), body);
 
 /** A URL or label. It is isolated, so that right-to-left text in it can't reorder its neighbours. */
-export const named = (text) => el("bdi.name", { title: text }, text);
+export const named = (text) => el("bdi.name", { title: readable(text) }, readable(text));
 
 /** The same, for where it may take several lines. They break before a step of the path. */
 export const wrapped = (text) =>
   el(
     "bdi.name.wrapped",
-    { title: text },
-    text.split(/(?=\/[^*])/).map((step) => [step, el("wbr")]),
+    { title: readable(text) },
+    text.split(/(?=\/[^*])/).map((step) => [readable(step), el("wbr")]),
   );
 
 export const profileName = (id, label) =>
@@ -79,7 +80,7 @@ export function heatMap(label, columns, rows) {
       {
         style: {
           "--columns": columns.length,
-          "--longest": Math.max(...columns.map((name) => name.length)),
+          "--longest": Math.max(...columns.map((name) => readable(name).length)),
         },
       },
       el("thead", el("tr", el("td"), header)),

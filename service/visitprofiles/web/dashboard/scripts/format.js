@@ -30,4 +30,15 @@ export const moment = (time) => DAY_AND_TIME.format(new Date(time));
 /** `read_robots_txt` becomes `Read robots txt`. */
 export const words = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
+/** `/caf%C3%A9` becomes `/café`. Escapes of ASCII, spaces and invisible characters stay. */
+export const readable = (url) =>
+  url.replace(/%[C-F][0-9A-F](?:%[89AB][0-9A-F])+/g, (escapes) => {
+    try {
+      const character = decodeURIComponent(escapes);
+      return /[\p{C}\p{Z}]/u.test(character) ? escapes : character;
+    } catch {
+      return escapes; // Not UTF-8.
+    }
+  });
+
 export const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { byId, el, render } from "./dom.js";
 import { hint, named, part, profileName } from "./figures.js";
-import { decimal, percent, words } from "./format.js";
+import { decimal, percent, readable, words } from "./format.js";
 import { chosenProfile } from "./view.js";
 
 const LOOKUP_SOURCES = {
@@ -49,7 +49,7 @@ function answer({ recommendations, profiles, source }) {
   const membership = ({ id, label, membership }) =>
     el("li", profileName(id, label), el("b", percent(membership)));
   const recommendation = ({ url, score, explanation }) =>
-    el("li", named(url), el("span.value", decimal(score)), hint(explanation));
+    el("li", named(url), el("span.value", decimal(score)), hint(readable(explanation)));
   return [
     profiles.length > 0 &&
       part("Belongs to", "", el("ul.legend", profiles.slice(0, 4).map(membership))),

@@ -1,12 +1,12 @@
 // What the chart over time draws, as plotly traces.
 
 import { CHANGE_WORDS } from "./changes.js";
-import { sum } from "./format.js";
+import { readable, sum } from "./format.js";
 import { colourOf, cssValue } from "./theme.js";
 
 /** plotly reads tags and entities in its text. The policy refuses those tags that set a style. */
 const plain = (text) =>
-  text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+  readable(text).replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 /** plotly has no time zones: it is given the reader's wall clock. */
 function wallClock(time) {

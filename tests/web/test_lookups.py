@@ -128,6 +128,28 @@ async def test_filters_narrow_by_prefix_and_host():
     assert urls(await ask(service, page="/a", host="Shop.example")) == ["shop.example/c"]
 
 
+@pytest.mark.parametrize(
+    "lookup",
+    [
+        {"prefix": "/café/"},
+        {"prefix": "caf%c3%a9/"},
+        {"prefix": "https://www.example/café/"},
+        {"prefix": "/café/", "host": "WWW.example:8443"},
+        {"prefix": "/café/", "host": "https://example/", "page": "/a"},
+        {"prefix": "/café/", "page": "https://example/a"},
+    ],
+)
+async def test_filters_and_hosts_may_be_spelled_as_a_site_has_them(lookup):
+    model = model_of([["www.example/a", "www.example/caf%C3%A9/b", "www.example/c"]] * 10)
+    assert urls(await ask(service_with(model), **lookup)) == ["www.example/caf%C3%A9/b"]
+
+
+async def test_null_for_a_missing_cookie_or_header_is_as_if_left_out(service):
+    lookup = {"ip": None, "user_agent": None, "visitor_id": None, "page": ["/docs/install"]}
+    response = await client_for(service).post("/v1/recommendations", json=lookup)
+    assert response.json() == await ask(service, page="/docs/install")
+
+
 async def test_json_a_form_and_a_query_give_the_same(service):
     await browse(service, ["/docs/install"])
     lookup = {**VISITOR, "page": ["/shop/kettle", "/shop/teapot"]}

@@ -26,7 +26,9 @@ class PageIndex:
         self._sections: dict[str, tuple[int, int]] = {
             name: (row, size) for row, (name, size) in enumerate(sections.items())
         }
-        self._hosts = main_hosts(pages.urls, pages.sessions)[:_MAX_HOSTS] or [""]
+        hosts = main_hosts(pages.urls, pages.sessions)
+        self._hosts = hosts[:_MAX_HOSTS] or [""]
+        self._logged_hosts = {_twin(host): host for host in hosts} | {host: host for host in hosts}
         self._is_hostless = self._hosts == [""]
         by_popularity = np.argsort(-pages.sessions, kind="stable")
         narrow = partial(_narrowed, pages.urls, paths_of(pages.urls), showable, by_popularity)
@@ -60,7 +62,9 @@ class PageIndex:
         """
         if self._is_hostless:
             return ""
-        return wanted or (host_of(session[-1]) if session else self._hosts[0])
+        if wanted:
+            return self._logged_hosts.get(wanted, wanted)
+        return host_of(session[-1]) if session else self._hosts[0]
 
     def as_logged(self, url: str, host: str = "") -> str:
         """Add or drop a page's host, since a caller need not know whether the log names it."""
@@ -70,9 +74,15 @@ class PageIndex:
         if self._is_hostless:
             return slash + path
         if own:
-            return url
+            return self._logged_hosts.get(own, own) + slash + path
+        host = self._logged_hosts.get(host, host)
         spellings = [other + url for other in [host or self._hosts[0], *self._hosts]]
         return next((spelling for spelling in spellings if spelling in self.public), spellings[0])
+
+
+def _twin(host: str) -> str:
+    """Return the name with or without `www.`: a server may log either for both."""
+    return host.removeprefix("www.") if host.startswith("www.") else f"www.{host}"
 
 
 def _narrowed(

@@ -8,6 +8,7 @@ from typing import NamedTuple, get_args
 from visitprofiles.arrays import Floats
 from visitprofiles.logs import Pages, Visitors
 from visitprofiles.logs.outcomes import MAX_URL_BYTES
+from visitprofiles.logs.urls import canonical_host, escaped, resolved, split_absolute
 from visitprofiles.profiles import Profile
 from visitprofiles.recommend import Model, Recommendation
 from visitprofiles.recommend.patterns import host_of
@@ -26,6 +27,7 @@ from visitprofiles.web.schemas import (
 )
 
 _CACHED_PAGES = 4096
+_CACHED_FILTERS = 128
 _MAX_URL = 2 * MAX_URL_BYTES
 """Bounds the cache. What is cut to this length is still too long to be a page."""
 _LEAST_MEMBERSHIP = 0.01
@@ -46,12 +48,13 @@ class Answers:
         self._by_found = [metrics.visitor_lookups.labels(found) for found in ("false", "true")]
 
     async def recommendations(self, lookup: Lookup) -> Recommendations:
-        started, model, host = time.perf_counter(), self._service.model, lookup.host.lower()
+        started, model = time.perf_counter(), self._service.model
+        prefix, host = _filters(lookup.prefix, lookup.host)
         session = await self._session(lookup, model, host)
         pages: list[Recommendation] = []
         profiles = []
         if model:
-            pages, memberships = model.recommend(session.pages, lookup.limit, lookup.prefix, host)
+            pages, memberships = model.recommend(session.pages, lookup.limit, prefix, host)
             profiles = _memberships(memberships, model.message.profiles)
         return {"recommendations": pages, **self._finish(session, profiles, model, started)}
 
@@ -111,6 +114,16 @@ class Answers:
             "visitor_found": session.visitor_found,
             "model_version": model.version if model else None,
         }
+
+
+@lru_cache(_CACHED_FILTERS)
+def _filters(prefix: str, host: str) -> tuple[str, str]:
+    """Spell a prefix and a host as pages are spelled. Either may be given as a URL."""
+    start, name = (text.strip().encode(errors="replace") for text in (prefix, host))
+    own, start = split_absolute(start) or (b"", start)
+    name, _ = split_absolute(name) or (name or own, b"")
+    path, mark, query = escaped(start).partition("?")
+    return resolved(path) + mark + query if start else "", canonical_host(name) or host
 
 
 def _continued(logged: list[str], given: list[str]) -> list[str]:

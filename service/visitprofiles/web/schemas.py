@@ -23,11 +23,11 @@ class SessionLookup(BaseModel):
 
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
-    ip: _Text = ""
+    ip: _Text | None = None
     """The visitor's address, as the log has it."""
-    user_agent: _Text = ""
+    user_agent: _Text | None = None
     """The visitor's `User-Agent` header."""
-    visitor_id: _Text = ""
+    visitor_id: _Text | None = None
     """The visitor's cookie or user id, where the service is set to read one from the log."""
     page: Annotated[tuple[str, ...], Field(max_length=MAX_PAGES)] = ()
     """Paths or URLs just viewed, oldest first. They add what the log has not yet delivered."""

@@ -1,7 +1,10 @@
 import gzip
 import json
+import signal
 import subprocess
 import sys
+import time
+from functools import partial
 
 from tests.support import topics
 from tests.support.log_lines import ENVELOPES, NOON_MS, Hit, combined
@@ -35,6 +38,24 @@ def test_check_shows_formats_outcomes_the_busiest_and_advice_as_plain_text(cli, 
     assert "25 172.70.114.97 Mozilla/5.0" in shown
     assert "13 /0 12 /1" in shown
     assert "--trusted-proxies cloudflare" in shown
+
+
+def test_tables_show_letters_and_not_their_escapes(cli, tmp_path):
+    hits = [Hit("/日本/%E2%80%AE%E9%1B", f"203.0.113.{n}") for n in range(20)]
+    (log := tmp_path / "a.log").write_text("\n".join(map(combined, hits)), "utf-8")
+    for command in "check", "analyze":
+        assert "/日本/%E2%80%AE%E9%1B" in cli(command, log).stdout
+
+
+def test_ctrl_c_ends_the_wait_for_standard_input():
+    command = [sys.executable, "-m", "visitprofiles", "sessions", "-"]
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
+    with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=heed) as process:
+        process.stdin.write(b"#" * 200_000)  # More than a pipe holds, so it is reading by now.
+        process.stdin.flush()
+        time.sleep(1)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
 
 
 def test_input_in_which_nothing_is_recognised_is_an_error_that_shows_a_line(cli):

@@ -3,9 +3,11 @@ import math
 
 import numpy as np
 import pytest
+from rich.console import Console
 
 from tests.support.api import HABITS
 from tests.support.views import HOUR_MS, START_MS, views_of, window_of
+from visitprofiles.cli.evaluation import print_evaluation
 from visitprofiles.errors import UserError
 from visitprofiles.recommend.evaluation import baselines, evaluate
 from visitprofiles.recommend.evaluation.ranking import Shelf
@@ -91,7 +93,7 @@ def test_intervals_cover_the_truth_when_a_visitors_steps_go_together():
 @pytest.mark.parametrize(
     ("paths", "message"),
     [
-        ([], "nothing to recommend"),
+        ([], "no sessions"),
         (HABITS[:3], "nothing to recommend"),
         ([["/a"]] * 50, "nothing to score"),
     ],
@@ -99,6 +101,14 @@ def test_intervals_cover_the_truth_when_a_visitors_steps_go_together():
 def test_too_short_a_log_is_explained(paths, message):
     with pytest.raises(UserError, match=message):
         evaluate(views_for(paths), Settings())
+
+
+@pytest.mark.parametrize("width", [50, 78])
+def test_a_narrow_terminal_shows_every_method_and_cuts_no_figure(width):
+    console = Console(width=width, record=True)
+    print_evaluation(evaluate(views_for(HABITS * 10), Settings(), as_deployed=False), console)
+    shown = console.export_text()
+    assert "…" not in shown and all(name in shown for name in METHODS)
 
 
 def test_the_command_prints_every_method(cli, tmp_path):

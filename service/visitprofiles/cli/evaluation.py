@@ -8,6 +8,7 @@ from visitprofiles.recommend.evaluation import Evaluation, MethodScore
 from visitprofiles.recommend.evaluation.report import Estimate
 
 _FEW_STEPS = 1000
+_WIDTH_WITH_LEADS = 78
 
 
 def print_evaluation(evaluation: Evaluation, console: Console) -> None:
@@ -18,21 +19,21 @@ def print_evaluation(evaluation: Evaluation, console: Console) -> None:
         f"the {evaluation.showable_pages:,} pages that may be shown at "
         f"{evaluation.reachable_share:.0%} of them."
     )
-    figures = ("hit@5", "MRR@10", "coverage", "lead hit@5", "lead MRR@10")
+    is_wide = console.width >= _WIDTH_WITH_LEADS
+    figures = ("hit@5", "MRR@10", "coverage", *(("lead hit@5", "lead MRR@10") if is_wide else ()))
     columns = (Column(name, justify="right", no_wrap=True) for name in figures)
     table = Table("method", *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for name, score in evaluation.methods.items():
         is_served = name == "served"
-        leads = (
-            () if is_served else (_lead(score.served_hit_rate_lead), _lead(score.served_mrr_lead))
-        )
-        table.add_row(name, *_figures(score), *leads, style="bold" if is_served else None)
+        leads = [score.served_hit_rate_lead, score.served_mrr_lead]
+        shown = map(_lead, leads if is_wide and not is_served else ())
+        table.add_row(name, *_figures(score), *shown, style="bold" if is_served else None)
     if evaluation.deployed:
         table.add_row("served, as deployed", *_figures(evaluation.deployed))
     console.print(table)
-    console.print(
-        "A lead is that of served over the method, with its paired 95% interval.", style="dim"
-    )
+    if is_wide:
+        note = "A lead is that of served over the method, with its paired 95% interval."
+        console.print(note, style="dim")
     console.print(_verdict(evaluation))
 
 

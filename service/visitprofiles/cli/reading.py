@@ -1,5 +1,6 @@
 """Reads the log files that a command was given."""
 
+import signal
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -66,6 +67,8 @@ def read_with_progress(paths: Sequence[Path]) -> Iterator[list[bytes]]:
 
     from visitprofiles.sources.files import read_lines
 
+    # Importing polars has reads resume after a signal, so Ctrl-C would not end the wait for a pipe.
+    signal.siginterrupt(signal.SIGINT, True)
     are_files = all(path.is_file() for path in paths)
     total = sum(path.stat().st_size for path in paths) if are_files else None
     console = Console(stderr=True)

@@ -59,6 +59,8 @@ def evaluate(
 ) -> Evaluation:
     """Score every method. `advance` is told each share of the work as it is done."""
     sessions = whole_window(views, settings).sessions
+    if not len(sessions):
+        raise UserError("There are no sessions. `visitprofiles check` shows what became of lines.")
     split = Split.of(views, sessions, _MAX_TEST_STEPS, settings)
     _check(split, settings)
     training, shelf, replay = split.training, split.shelf, split.replay

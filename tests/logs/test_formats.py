@@ -72,6 +72,20 @@ def test_fields_that_a_shipper_has_decoded_are_found():
     assert viewed(parse(line)) == [expected("combined")]
 
 
+@pytest.mark.parametrize("name", ["Caddy", "JSON event"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_time_of_a_decoded_line_wins_over_its_envelopes(name, order):
+    pairs = [("time", SHIPPED), ("log_processed", json.loads(FORMATS[name](HIT)))]
+    line = json.dumps(dict(pairs[::order]))
+    assert viewed(parse(line)) == [expected(name)]
+
+
+@pytest.mark.parametrize("key", ["uid", "json.uid"])
+def test_a_key_of_a_decoded_line_may_be_named_with_its_prefix_or_without(key):
+    line = json.dumps({"json": json.loads(FORMATS["nginx JSON"](Hit())) | {"uid": 7}, "uid": 8})
+    assert viewed(parse(line, visitor_field=key)) == [(identify(visitor_id="7"), NOON_MS, "/a")]
+
+
 def test_an_event_needs_only_a_time_a_url_and_a_visitor():
     line = json.dumps({"time": NOON_MS, "url": "https://example.com/é", "visitor_id": 7})
     assert viewed(parse(line)) == [(identify(visitor_id="7"), NOON_MS, "example.com/%C3%A9")]

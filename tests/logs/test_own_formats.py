@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.log_lines import FIREFOX, NOON_MS, Hit, combined, parse, viewed
+from tests.support.log_lines import FIREFOX, NOON_MS, Hit, combined, common, parse, viewed
 from visitprofiles.errors import UserError
 
 TIME = "01/Mar/2025:12:00:00 +0000"
@@ -82,3 +82,34 @@ def test_a_field_map_reads_nested_keys_and_wins_over_the_usual_ones():
 def test_a_wrong_setting_is_refused_with_the_reason(settings, message):
     with pytest.raises(UserError, match=message):
         parse(**settings)
+
+
+@pytest.mark.parametrize(
+    ("log_format", "line", "page"),
+    [
+        (
+            '{"a":{"t":"$msec","p":"$request_uri"},"c":{"s":$status},"i":"$remote_addr"}',
+            '{"a":{"t":"1740830400","p":"/a"},"c":{"s":200},"i":"203.0.113.7"}',
+            "/a",
+        ),
+        (
+            '{"t":"$msec","u":"$scheme://$host$request_uri","i":"$remote_addr:$remote_port"}',
+            '{"t":"1740830400","u":"https://example.com/a","i":"203.0.113.7:5"}',
+            "example.com/a",
+        ),
+        (
+            '{"t":"$msec","f":"$uri","p":"$request_uri","i":"$remote_addr"}',
+            '{"t":"1740830400","f":"/index.php","p":"/a","i":"203.0.113.7"}',
+            "/a",
+        ),
+        (
+            r'LogFormat "{\"t\":\"%t\", \"p\":\"%U%q\", \"i\":\"%a\", \"s\":%>s}" json',
+            '{"t":"[01/Mar/2025:12:00:00 +0000]", "p":"/a?id=3", "i":"203.0.113.7", "s":200}',
+            "/a?id=3",
+        ),
+    ],
+    ids=["nested", "joined variables", "rewritten path first", "Apache"],
+)
+def test_a_format_that_writes_json_is_read_however_it_is_laid_out(log_format, line, page):
+    [(visitor, time_ms, _)] = viewed(parse(common(Hit())))
+    assert viewed(parse(line, log_format=log_format)) == [(visitor, time_ms, page)]

@@ -7,6 +7,7 @@ from itertools import pairwise
 from visitprofiles.errors import UserError
 from visitprofiles.logs import matching
 from visitprofiles.logs.fields import Field, fold
+from visitprofiles.logs.json_templates import keys_written_by
 from visitprofiles.logs.templates import (
     HOST_NAMES,
     MAX_LITERAL_BYTES,
@@ -34,7 +35,6 @@ _APACHE_TIME = re.compile(
     r"(?:begin:|end:)?(\[?)"
     r"(?:[mu]?sec|(?:%F|%Y[-/]%m[-/]%d|%d[-/]%b[-/]%Y).(?:%T|%H:%M:%S)(?: ?%z|Z)?)(\]?)"
 )
-_JSON_PAIR = re.compile(r'"([^"]+)"\s*:\s*"?\$\{?(\w+)\}?"?\s*[,}]')
 _NOT_MAPPED = {Field.CLIENT, Field.TAIL}
 
 
@@ -87,9 +87,8 @@ def custom_keys(settings: LogSettings, chosen: dict[str, Field]) -> dict[str, Fi
             )
         keys[fold(key)] = known[name]
     if (template := _template(settings)).startswith("{"):
-        for key, name in _JSON_PAIR.findall(template):
-            if (field := field_of(Step(matching.PLAIN, fold(name)), chosen)) is not None:
-                keys.setdefault(fold(key), field)
+        for key, field in keys_written_by(template, chosen):
+            keys.setdefault(key, field)
     return keys
 
 

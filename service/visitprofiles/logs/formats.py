@@ -134,7 +134,7 @@ JSON_FORMATS: dict[str, Names] = {
         Field.QUERY: "query request_query",
         Field.HOST: "vhost",
         Field.STATUS: "status status_code response_status response",
-        Field.ADDRESS: "ip client_ip remote_ip client",
+        Field.ADDRESS: "ip client_ip remote_ip remoteIP client",
         Field.FORWARDED_FOR: "x_forwarded_for forwarded_for xff",
         Field.USER_AGENT: "user_agent useragent agent ua",
         Field.VISITOR_ID: "visitor_id",

@@ -81,9 +81,9 @@ class Pages:
             if name in self._parameters or f"{script}?{name}" in self._parameters:
                 if value:
                     kept.add(parameter)
-            elif self._all_parameters and name and not TRACKING_PARAMETER.fullmatch(name):
-                kept.add(parameter)
-            elif "/" in parameter and self._usual and ROUTE_PARAMETER.fullmatch(parameter):
+            elif (self._all_parameters and name and not TRACKING_PARAMETER.fullmatch(name)) or (
+                "/" in parameter and self._usual and ROUTE_PARAMETER.fullmatch(parameter)
+            ):
                 kept.add(parameter)
         return "?" + "&".join(sorted(kept)) if kept else ""
 

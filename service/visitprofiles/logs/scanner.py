@@ -55,7 +55,11 @@ class Scanner:
             *((by_name(names), number(name)) for name, names in formats.JSON_FORMATS.items()),
             (by_name({Field.MESSAGE: formats.JSON_ENVELOPE_KEYS}), last),
         ]
-        return [Key(*key, which) for keys, which in groups for key in keys.items()]
+        return [
+            Key(*key, which, is_given=place < 2)
+            for place, (keys, which) in enumerate(groups)
+            for key in keys.items()
+        ]
 
     def _scan(self, text: Text, ranges: Ints, envelopes_left: int) -> Lines:
         lines = Lines.split(text, ranges)

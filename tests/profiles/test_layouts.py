@@ -13,6 +13,9 @@ LAYOUTS = {
     "shop beside a blog": [*(f"/shop/{name}/{{}}" for name in "abcd"), *BLOG_AND_HELP],
     "flat shop beside a blog": [*(f"/product/{name}{{}}" for name in "1234"), *BLOG_AND_HELP],
     "two languages": [f"/{tongue}/{name}/{{}}" for tongue in ("en", "de") for name in "abc"],
+    "a home for each language": [
+        f"/{tongue}/ /{tongue}/{name}/{{}}" for tongue in ("en", "de") for name in "abc"
+    ],
     "two hosts": [f"{host}.example/{name}/{{}}" for host in ("www", "shop") for name in "abc"],
     "two sections each": [f"/a{name}/{{}} /b{name}/{{}}" for name in "12345"],
     "routed by query": [f"/index.php?id={name}{{}}" for name in "12345"],
@@ -21,13 +24,13 @@ LAYOUTS = {
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_groups_that_share_no_page_stay_apart(layout):
+def test_groups_with_their_own_pages_stay_apart(layout):
     pools = [
-        [url.format(number) for url in urls.split() for number in range(10)]
+        sorted({url.format(number) for url in urls.split() for number in range(10)})
         for urls in LAYOUTS[layout]
     ]
     rng = np.random.default_rng(0)
     truth = rng.integers(len(pools), size=800)
-    window = window_of([rng.choice(pools[at], rng.integers(2, 6)).tolist() for at in truth])
+    window = window_of([rng.choice(pools[at], rng.integers(2, 6), False).tolist() for at in truth])
     model = fit_profiles(window, None, Settings(), now_ms=0)
     assert adjusted_rand(truth, labels_of(model, window.sessions)) > 0.95

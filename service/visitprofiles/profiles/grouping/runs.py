@@ -15,7 +15,7 @@ from visitprofiles.profiles.grouping.scene import Scene
 from visitprofiles.profiles.validity import Chains
 from visitprofiles.settings import ProfileSettings
 
-_LINKAGE = Linkage(reach=0.1, gap=0.6)
+_LINKAGE = Linkage(reach=0.1, gap=0.65)
 _IMITATION_SWAPS = 64
 
 

@@ -6,7 +6,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Bools, Ints
-from visitprofiles.profiles.pages.communities import communities, compact, modularity
+from visitprofiles.profiles.pages.communities import (
+    communities,
+    compact,
+    membership_table,
+    modularity,
+)
 from visitprofiles.profiles.pages.covisits import links_within
 
 PageGroups: TypeAlias = dict[str, tuple[str, ...]]
@@ -16,6 +21,8 @@ _FRESH_START_GAIN = 0.02
 _PART_RESOLUTION = 2.0
 _HUB_SHARE = {False: 0.005, True: 0.004}
 _HUB_LOYALTY = {False: 0.12, True: 0.18}
+_SPREAD = 0.6
+_UNBRIDGED = {False: 0.1, True: 0.15}
 _CLOSE_KNIT = 0.75
 _FEW_LINKS = 30
 
@@ -38,18 +45,25 @@ def top_groups(graph: csr_array, urls: list[str], previous: PageGroups) -> Ints:
 
 
 def find_hubs(graph: csr_array, groups: Ints, were_hubs: Bools) -> Bools:
-    """Mark the busy pages that are seen with no group much more than chance would have it."""
+    """Mark the busy pages that favour no group, or that are the only bridge between several."""
     degrees = graph.sum(axis=1)
     least = degrees.sum() * np.where(were_hubs, _HUB_SHARE[True], _HUB_SHARE[False])
     totals = np.bincount(groups, degrees)
+    members = membership_table(groups, len(totals))
+    to_groups = graph @ members
+    between = members.T.tocsr() @ to_groups
     hubs = np.zeros(len(degrees), bool)
     for page in np.flatnonzero(degrees >= np.maximum(least, _FEW_LINKS)):
-        links = graph[[page]]
-        seen = np.bincount(groups[links.indices], links.data, len(totals)) / degrees[page]
-        others = totals - degrees[page] * (np.arange(len(totals)) == groups[page])
-        by_chance = others / others.sum()
-        is_loyal = seen - by_chance >= _HUB_LOYALTY[bool(were_hubs[page])] * (1 - by_chance) - 1e-9
-        hubs[page] = not is_loyal.any()
+        was_hub, links = bool(were_hubs[page]), to_groups[[page]].toarray()[0]
+        is_own = np.arange(len(totals)) == groups[page]
+        others = totals - degrees[page] * is_own
+        seen, by_chance = links / degrees[page], others / others.sum()
+        hubs[page] = (seen - by_chance < _HUB_LOYALTY[was_hub] * (1 - by_chance) - 1e-9).all()
+        if not hubs[page] and seen.max() < _SPREAD:
+            first, second = pair = np.argsort(-seen)[:2]
+            direct = between[first, second] - links[pair] @ is_own[pair[::-1]]
+            expected = (others - links)[pair].prod() / (others - links).sum()
+            hubs[page] = seen[second] > seen[first] / 2 and direct < _UNBRIDGED[was_hub] * expected
     return hubs
 
 

@@ -24,9 +24,9 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 .venv/.run: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python .venv --editable .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable .
 	touch $@
 
 .venv/.%: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python .venv --editable '.[$*]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable '.[$*]'
 	touch $@

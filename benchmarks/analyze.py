@@ -1,20 +1,21 @@
-"""The whole `analyze` process beside GoAccess, on the same simulated combined log."""
+"""The whole `analyze` process beside GoAccess, on the same combined log."""
 
 import argparse
+import gzip
 import json
 import shutil
 import sys
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import print_race, race, run_process
+from benchmarks.harness import data_folder, print_race, race, run_process
 
 LINES_PER_SESSION = 10
 """A little under what the simulator writes, so that the log can be cut to length."""
 
 
 def write_log(path, lines):
-    """Simulate in a process of its own: a child's peak memory starts at its parent's."""
     rate = lines / LINES_PER_SESSION / 1440
     options = ["--sessions-per-minute", rate, "--pages", 20_000, "--end", "2025-03-02"]
     run_process(sys.executable, "-m", "visitprofiles", "simulate", path, *options)
@@ -24,16 +25,26 @@ def write_log(path, lines):
         file.truncate(size)
 
 
+def copy_blog(path, lines):
+    """Repeat blog-2016, with other addresses each time."""
+    text = gzip.decompress((data_folder() / "logs" / "blog-2016.log.gz").read_bytes())
+    real = [line.partition(b".")[2] for line in text.splitlines(keepends=True)]
+    copies = (b"%d.%s" % (copy, line) for copy in count(11) for line in real)
+    with path.open("wb") as file:
+        file.writelines(islice(copies, lines))
+
+
 def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--scale", type=float, default=1, help="1 is 5 million lines.")
     options.add_argument("--rounds", type=int, default=3)
+    options.add_argument("--blog", action="store_true", help="Copies of blog-2016 instead.")
     arguments = options.parse_args()
     if not shutil.which("goaccess"):
         sys.exit("Install GoAccess, the peer of this benchmark.")
     lines = int(5_000_000 * arguments.scale)
     with TemporaryDirectory() as folder:
-        write_log(log := Path(folder, "access.log"), lines)
+        (copy_blog if arguments.blog else write_log)(log := Path(folder, "access.log"), lines)
         analyze = [sys.executable, "-m", "visitprofiles", "analyze", log, "--json"]
         goaccess = ["goaccess", log, "--log-format=COMBINED", "--no-progress", "-o", "json"]
         run_process(*analyze)  # Compiles the kernels, and brings the file into the page cache.
@@ -42,12 +53,14 @@ def main():
             "GoAccess": lambda: run_process(*goaccess),
         }
         ours, theirs = race(contenders, arguments.rounds, warm_up=False)
-        planted = len(log.with_suffix(".truth.jsonl").read_bytes().splitlines())
+        model, report = json.loads(ours.result.stdout), json.loads(theirs.result.stdout)
+        if not arguments.blog:
+            planted = len(log.with_suffix(".truth.jsonl").read_bytes().splitlines())
+            assert 0.6 * planted < model["window"]["sessions"] <= planted
+            assert model["validity"]["valid"]
 
-    model, report = json.loads(ours.result.stdout), json.loads(theirs.result.stdout)
-    assert report["general"]["valid_requests"] == lines
-    assert 0.6 * planted < model["window"]["sessions"] <= planted
-    assert model["validity"]["valid"]
+    assert report["general"]["valid_requests"] > 0.99 * lines
+    assert len(model["profiles"]) > 1
     print_race(f"{lines:,} combined lines", [ours, theirs], lines, "lines")
     print(f"{model['window']['sessions']:,} sessions, {len(model['profiles'])} profiles.")
     print(f"CPU seconds: {ours.result.cpu_seconds:.1f} and {theirs.result.cpu_seconds:.1f}.")

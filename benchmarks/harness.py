@@ -58,15 +58,21 @@ class Finished:
     cpu_seconds: float
 
 
+_LAUNCHER = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("", usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime, end="")
+sys.exit(bool(status))
+"""
+"""A child's peak memory starts at its parent's, so a small process launches it."""
+
+
 def run_process(*command, **options):
     """Run a command to its end. As a contender in `race`, it gives its peak memory too."""
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, **options) as process:
-        stdout = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return Finished(stdout, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    output = subprocess.run(launch, stdout=subprocess.PIPE, check=True, **options).stdout
+    stdout, peak, cpu_seconds = output.rsplit(b" ", 2)
+    return Finished(stdout, float(peak), float(cpu_seconds))
 
 
 def peak_mb():

@@ -1,5 +1,6 @@
 """The command line. Commands import their work when run, so that `--help` is quick."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -35,7 +36,10 @@ def create_app() -> typer.Typer:
 
 
 def main() -> None:
+    gc.set_threshold(200_000)  # Imports and batches make many objects, and few cycles.
     try:
         create_app()(prog_name="visitprofiles")
     except UserError as error:
         sys.exit(f"Error: {error}")
+    finally:
+        gc.freeze()  # Spares the collections that an exit would run over all of numba.

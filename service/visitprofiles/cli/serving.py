@@ -119,7 +119,6 @@ async def _open_profiles_topic(settings: Settings) -> ModelTopic | None:
 
 
 def _tune_interpreter() -> None:
-    """Batches make many short-lived objects, and lookups must not wait long for a busy thread."""
+    """Lookups must not wait long for a full collection, or for a busy thread."""
     gc.freeze()
-    gc.set_threshold(200_000)
     sys.setswitchinterval(0.001)

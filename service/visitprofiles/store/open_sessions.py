@@ -5,6 +5,7 @@ time and then by page.
 """
 
 import asyncio
+import random
 
 import orjson
 import polars as pl
@@ -37,7 +38,7 @@ class OpenSessions:
 
         async def lane() -> None:
             for keys, members in waiting:
-                arguments = [members, self._ttl_ms, MAX_OPEN_VIEWS]
+                arguments = [members, self._ttl_ms, MAX_OPEN_VIEWS, random.randrange(8)]
                 await self._connection.script(scripts.REMEMBER, keys, arguments)
 
         lanes = [lane() for _ in calls[:_LANES]]

@@ -5,7 +5,7 @@ import time
 
 from visitprofiles.store import scripts
 from visitprofiles.store.connection import Connection
-from visitprofiles.store.contract import StoreUnavailable
+from visitprofiles.store.contract import MAX_OPEN_VIEWS, StoreUnavailable
 
 _DEADLINE_SECONDS = 0.25
 _TOLERATED_FAILURES = 1
@@ -38,7 +38,7 @@ class SharedReader:
         self._next = None
         try:
             found: list[list[bytes]] = await self._connection.script(
-                scripts.RECALL, keys, seconds=_DEADLINE_SECONDS
+                scripts.RECALL, keys, [MAX_OPEN_VIEWS], seconds=_DEADLINE_SECONDS
             )
         except StoreUnavailable:
             self._failures += 1

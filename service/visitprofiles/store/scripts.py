@@ -4,21 +4,25 @@ A script does not roll back. Its `#!lua` line makes a full Redis refuse it befor
 """
 
 REMEMBER = """#!lua
--- KEYS: a visitor for each view. ARGV: the views as JSON, the time to live, and the cap.
+-- KEYS: a visitor for each view. ARGV: the views as JSON, the time to live, the cap, and
+-- a random number under 8.
 local call, views, ttl, last = redis.call, cjson.decode(ARGV[1]), ARGV[2], '-' .. (ARGV[3] + 1)
+local turn = tonumber(ARGV[4])
 for i = 1, #KEYS do
   local key = KEYS[i]
   call('ZADD', key, '0', views[i])
   if key ~= KEYS[i + 1] then
-    call('ZREMRANGEBYRANK', key, '0', last)
+    -- Few visitors are near the cap, so of those with one view, only one in eight is trimmed.
+    if i % 8 == turn or key == KEYS[i - 1] then call('ZREMRANGEBYRANK', key, '0', last) end
     call('PEXPIRE', key, ttl)
   end
 end
 """
 
 RECALL = """#!lua flags=no-writes
-local views = {}
-for i, key in ipairs(KEYS) do views[i] = redis.call('ZRANGE', key, '0', '-1') end
+-- ARGV: how many of the latest views.
+local views, first = {}, '-' .. ARGV[1]
+for i, key in ipairs(KEYS) do views[i] = redis.call('ZRANGE', key, first, '-1') end
 return views
 """
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import os
 import time
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from tests.support import topics
 from tests.support.deployment import ServiceProcess
 from tests.support.traffic import recent_traffic
 
-PARTITIONS = 6
+PARTITIONS = int(os.environ.get("BENCHMARK_PARTITIONS", "6"))
 LZ4 = 3
 
 

@@ -1,6 +1,5 @@
 """The quality of the profiles, beside the papers' literal pipeline and TF-IDF with k-means."""
 
-import argparse
 from dataclasses import replace
 from functools import partial
 
@@ -13,6 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 
 from benchmarks.harness import print_table
+from benchmarks.parts import run_parts
 from benchmarks.public_data import public_views
 from benchmarks.scoring import (
     HOUR_MS,
@@ -85,7 +85,7 @@ def planted(seeds):
     rows = []
     for layout in LAYOUTS:
         scores = {name: [] for name in PIPELINES}
-        for seed in seeds:
+        for seed in range(seeds):
             traffic, window = planted_site(layout, seed)
             truth = planted_profiles(traffic, window.sessions)
             for name, pipeline in PIPELINES.items():
@@ -101,7 +101,10 @@ def real(seeds):
         window = whole_window(public_views(log), Settings())
         clusters = len(fit(window, 0).message.profiles)
         for name, pipeline in PIPELINES.items():
-            runs = [_describe(window.sessions, pipeline(window, seed, clusters)) for seed in seeds]
+            runs = [
+                _describe(window.sessions, pipeline(window, seed, clusters))
+                for seed in range(seeds)
+            ]
             counts, *figures = zip(*runs, strict=True)
             rows.append([log, name, spread(counts, 0), *(spread(each, 3) for each in figures)])
     header = ["log", "", "profiles", "covered", "largest", "its top page", "within"]
@@ -126,7 +129,7 @@ def verdicts(seeds):
     rows = []
     for source in ("nasa-1995", "deep", "flat"):
         tally = []
-        for seed in seeds:
+        for seed in range(seeds):
             window = nasa if source == "nasa-1995" else planted_site(source, seed)[1]
             rng, model = np.random.default_rng(seed), fit(window, seed)
             validity = model.message.validity
@@ -156,15 +159,5 @@ def _random_labels(window, model, rng):
         yield effect > validity.effect_threshold, chains.figures()["p_value"]
 
 
-def main():
-    parts = {part.__name__: part for part in (planted, real, verdicts)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=parts)
-    parser.add_argument("--seeds", type=int, default=10)
-    arguments = parser.parse_args()
-    for name in [arguments.only] if arguments.only else parts:
-        parts[name](range(arguments.seeds))
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, planted, real, verdicts, size=("--seeds", 10))

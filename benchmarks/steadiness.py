@@ -1,10 +1,9 @@
 """Profiles over time: how soon a crowd is found, how long ids last, and whether fits decay."""
 
-import argparse
-
 import numpy as np
 
 from benchmarks.harness import print_table
+from benchmarks.parts import run_parts
 from benchmarks.public_data import public_views
 from benchmarks.scoring import HOUR_MS, MINUTE_MS, START_MS, labels_of, planted_profiles, spread
 from visitprofiles.profiles import fit_profiles
@@ -27,7 +26,7 @@ def replay(views, settings, times_ms):
 
 def crowd(seeds):
     rows = [
-        [layout, name, spread([_minutes_to_find(layout, name, seed) for seed in seeds], 1)]
+        [layout, name, spread([_minutes_to_find(layout, name, seed) for seed in range(seeds)], 1)]
         for layout in ("deep", "flat")
         for name in ("rfcmdd", "lfcmdd")
     ]
@@ -52,11 +51,13 @@ def _minutes_to_find(layout, algorithm, seed):
     return np.inf
 
 
-def identity(seeds, steps):
+def identity(seeds, steps=300):
     views = public_views("nasa-1995")
     # The log's outage ends in its third day. Each seed starts five hours after the one before.
     first_ms = views["time_ms"].min() + 78 * HOUR_MS
-    runs = [_follow(views, first_ms + seed % 10 * 5 * HOUR_MS, steps, seed) for seed in seeds]
+    runs = [
+        _follow(views, first_ms + seed % 10 * 5 * HOUR_MS, steps, seed) for seed in range(seeds)
+    ]
     names = [
         "ids that survive a step",
         "ids with 3% that are there 24 hours later",
@@ -84,17 +85,5 @@ def _follow(views, first_ms, steps, seed):
     return survival(1, 0), survival(STEPS_A_DAY, 0.03), changes * STEPS_A_DAY / steps, decay
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["crowd", "identity"])
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--steps", type=int, default=STEPS_A_DAY + 36)
-    arguments = parser.parse_args()
-    if arguments.only != "identity":
-        crowd(range(arguments.seeds))
-    if arguments.only != "crowd":
-        identity(range(arguments.seeds), arguments.steps)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, crowd, identity, size=("--seeds", 10))

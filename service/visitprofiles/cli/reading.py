@@ -62,17 +62,14 @@ def judge_all(
 
 
 def read_with_progress(paths: Sequence[Path]) -> Iterator[list[bytes]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
+    from visitprofiles.cli.terminal import progress_bars
     from visitprofiles.sources.files import read_lines
 
     # Importing polars has reads resume after a signal, so Ctrl-C would not end the wait for a pipe.
     signal.siginterrupt(signal.SIGINT, True)
     are_files = all(path.is_file() for path in paths)
     total = sum(path.stat().st_size for path in paths) if are_files else None
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+    with progress_bars() as progress:
         task = progress.add_task("Reading", total=total)
         yield from read_lines(paths, lambda count: progress.advance(task, count))
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from urllib.parse import unquote
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.progress import BarColumn, Progress, ProgressColumn, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 _PIPE_WIDTH = 140
@@ -36,13 +36,15 @@ def output() -> Console:
     return console
 
 
+def progress_bars(*columns: ProgressColumn) -> Progress:
+    """Return bars that show on standard error if that is a terminal, and go when work ends."""
+    console = Console(stderr=True)
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
 @contextmanager
 def working(description: str) -> Iterator[None]:
-    """Show a moving bar on standard error, if that is a terminal, for work of unknown length."""
-    console = Console(stderr=True)
-    columns = TextColumn(description), BarColumn(), TimeElapsedColumn()
-    with Progress(
-        *columns, console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    """Show a moving bar for work of unknown length."""
+    with progress_bars(TextColumn(description), BarColumn(), TimeElapsedColumn()) as bar:
         bar.add_task(description, total=None)
         yield

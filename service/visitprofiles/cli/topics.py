@@ -3,36 +3,32 @@
 import json
 
 from rich.console import Console
-from rich.status import Status
 from rich.table import Column, Table
 from rich.text import Text
 
+from visitprofiles.cli.terminal import output, plain
 from visitprofiles.documents import Collection, Topics
 
 _EXAMPLES = 5
 
 
-def working(task: str) -> Status:
-    return Console(stderr=True).status(task)
-
-
 def print_skipped(reasons: list[str]) -> None:
     if reasons:
-        Console(stderr=True).print(_plain(f"Skipped {len(reasons):,}: {_some(reasons)}"))
+        Console(stderr=True).print(plain(f"Skipped {len(reasons):,}: {_some(reasons)}"))
 
 
 def print_topics(found: Topics, collection: Collection) -> None:
-    console, names = Console(), collection.names
+    console, names = output(), collection.names
     title = f"{len(names):,} {found.kind}, compared by {found.metric}"
     columns = Column("Texts", justify="right"), "Keywords", Column("Most typical", overflow="fold")
     table = Table(*columns, title=title, title_justify="left", box=None, leading=1)
     for topic in found.topics:
         keywords = ", ".join(f"{word}\u00a0{mean:.2f}" for word, mean in topic.keywords.items())
-        table.add_row(f"{len(topic.members):,}", Text(keywords), _plain(names[topic.medoid]))
+        table.add_row(f"{len(topic.members):,}", Text(keywords), plain(names[topic.medoid]))
     console.print(table)
     console.print()
     outliers = [names[each] for each in found.outliers]
-    console.print(_plain(f"Outliers ({len(outliers):,}): {_some(outliers) or 'none'}"))
+    console.print(plain(f"Outliers ({len(outliers):,}): {_some(outliers) or 'none'}"))
 
 
 def topics_json(found: Topics, collection: Collection) -> str:
@@ -60,7 +56,3 @@ def topics_json(found: Topics, collection: Collection) -> str:
 def _some(items: list[str]) -> str:
     more = f"; and {len(items) - _EXAMPLES:,} more" if len(items) > _EXAMPLES else ""
     return "; ".join(items[:_EXAMPLES]) + more
-
-
-def _plain(text: str) -> Text:
-    return Text("".join(each if each.isprintable() else "\ufffd" for each in text))

@@ -35,7 +35,8 @@ def documents(
         from visitprofiles.documents import find_topics, read_collection
     except ImportError as error:
         raise UserError(str(error)) from error
-    from visitprofiles.cli.topics import print_skipped, print_topics, topics_json, working
+    from visitprofiles.cli.terminal import working
+    from visitprofiles.cli.topics import print_skipped, print_topics, topics_json
 
     with working("Reading"):
         collection = read_collection(source, text_field)

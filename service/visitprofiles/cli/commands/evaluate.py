@@ -26,16 +26,14 @@ def evaluate(
     ] = True,
 ) -> None:
     """Score recommendations on a log's last sessions, beside the standard methods."""
-    from rich.console import Console
-    from rich.progress import Progress
 
     from visitprofiles.cli.evaluation import print_evaluation
     from visitprofiles.cli.reading import read_views
-    from visitprofiles.cli.terminal import output
+    from visitprofiles.cli.terminal import output, progress_bars
     from visitprofiles.recommend import evaluation
 
-    views, errors = read_views(logs, settings).views, Console(stderr=True)
-    with Progress(console=errors, transient=True, disable=not errors.is_terminal) as progress:
+    views = read_views(logs, settings).views
+    with progress_bars() as progress:
         task = progress.add_task("Evaluating", total=1)
         result = evaluation.evaluate(
             views,

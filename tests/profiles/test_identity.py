@@ -94,3 +94,12 @@ def test_history_is_capped_and_keeps_its_span_and_its_changes():
     assert history.snapshots[0].version == START_MS
     assert sum(len(snapshot.changes) for snapshot in history.snapshots) == 8
     assert history.labels == {1: "/a/x", 2: "/b/x"}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_sessions_between_two_profiles_are_no_drift(seed):
+    window = window_of([["/a"]] * 50 + [["/b"]] * 90 + [["/a", "/b"]] * 4)
+    settings = Settings(clusters=2, hierarchy="paper", seed=seed)
+    first = fit_profiles(window, None, settings, now_ms=0)
+    assert len(first.message.profiles) == 2
+    assert fit_profiles(window, first, settings, now_ms=0).message.drift == 0

@@ -53,9 +53,10 @@ def add_memberships(
                 term = ratio * ratio if power == 2 else ratio**power
                 shares[row, groups[medoid]] += term
                 total += term
-        best = 0
+        # A tie goes by the order of the medoids, which lasts, and not by that of the profiles.
+        most = 0.0
+        for group in groups:
+            if group < n_profiles and shares[row, group] > most:
+                labels[row], most = group, shares[row, group]
         for profile in range(n_profiles):
             shares[row, profile] /= total
-            if shares[row, profile] > shares[row, best]:
-                best = profile
-        labels[row] = best

@@ -171,3 +171,12 @@ def test_the_mixture_tells_apart_sessions_with_the_same_pages_in_another_order()
     model = fit_profiles(window_of(paths), None, settings, now_ms=0, algorithm="mixture")
     entries = [(each.sessions, each.entry_pages[0].url) for each in model.message.profiles]
     assert entries == [(120, "/a"), (80, "/c")]
+
+
+def test_lookups_agree_with_the_model_at_a_nearly_crisp_fuzzifier():
+    paths = [[f"/a{n}" for n in range(40)], [f"/b{n}" for n in range(41)]]
+    model = fit(window_of(paths * 10), fuzzifier=1.01, hierarchy="paper")
+    between = paths[0] + paths[1]
+    (expected,) = model.session_memberships(window_of([between]).sessions)
+    assert 0.1 < expected.min() < 0.5
+    np.testing.assert_allclose(model.memberships(between), expected, atol=1e-3)

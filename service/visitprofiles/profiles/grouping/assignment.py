@@ -21,7 +21,7 @@ def assign(
     labels = np.empty(len(distances), np.int64)
     shares = np.zeros((len(distances), n_profiles), np.float32)
     distances, groups = np.ascontiguousarray(distances), groups.astype(np.int64)
-    power = 1 / (max(fuzzifier, _MIN_FUZZIFIER) - 1)
+    power = membership_power(fuzzifier)
 
     def fill(start: int, stop: int) -> None:
         part = slice(start, stop)
@@ -29,6 +29,11 @@ def assign(
 
     in_ranges(fill, len(distances), 10_000)
     return labels, shares
+
+
+def membership_power(fuzzifier: float) -> float:
+    """Return the exponent of equation 2, which stays finite for a crisp method."""
+    return 1 / (max(fuzzifier, _MIN_FUZZIFIER) - 1)
 
 
 @kernel

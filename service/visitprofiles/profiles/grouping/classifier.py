@@ -6,7 +6,7 @@ import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
 from visitprofiles.kernels import brief_kernel
-from visitprofiles.profiles.grouping.assignment import add_memberships
+from visitprofiles.profiles.grouping.assignment import add_memberships, membership_power
 from visitprofiles.profiles.grouping.partition import Partition
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.sessions import PagePath, PageSets, PageTree, SessionDissimilarity, url_path
@@ -23,7 +23,7 @@ class Classifier:
         self, partition: Partition, hierarchy: Hierarchy, fuzzifier: float, repeats: bool
     ) -> None:
         self._n_profiles, self._hierarchy = partition.n_profiles, hierarchy
-        self._power, self._repeats = 1 / (fuzzifier - 1), repeats
+        self._power, self._repeats = membership_power(fuzzifier), repeats
         self._groups = np.array(partition.groups, np.int64)
         urls = sorted({url for medoid in partition.medoids for url in medoid})
         self._numbers = {url: page for page, url in enumerate(urls)}

@@ -1,4 +1,4 @@
-"""The array types that pass between packages, and two small operations on them."""
+"""The array types that pass between packages, and a few small operations on them."""
 
 from typing import Any, TypeAlias
 
@@ -13,6 +13,11 @@ Bools: TypeAlias = NDArray[np.bool_]
 def sum_by(labels: Ints, weights: Floats, size: int = 0) -> Floats:
     """Return the summed weights of each label, for `size` labels at least."""
     return np.asarray(np.bincount(labels, weights, size), np.float64)
+
+
+def offsets_of(lengths: Ints | Bools) -> Ints:
+    """Return where each row of a ragged array begins, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
 def top(values: Floats, limit: int) -> list[int]:

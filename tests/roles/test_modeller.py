@@ -5,8 +5,8 @@ import json
 import pytest
 
 from tests.support.pipeline import leading_modeller, simulated_views, store_views
+from visitprofiles.clock import now_ms
 from visitprofiles.roles import Service, modeller, publishing
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.settings import Settings
 from visitprofiles.sources import KafkaUnavailable
 from visitprofiles.store import MemoryStore

@@ -8,8 +8,8 @@ from aiokafka import AIOKafkaProducer
 
 from tests.support import topics
 from tests.support.views import HOUR_MS
+from visitprofiles.clock import now_ms
 from visitprofiles.errors import UserError
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.settings import Settings
 from visitprofiles.sources import Start
 from visitprofiles.sources.kafka import KafkaSource, line_sender, offsets, sample

@@ -8,10 +8,10 @@ import httpx
 
 from tests.support.views import views_of, window_of
 from visitprofiles import web
+from visitprofiles.clock import now_ms
 from visitprofiles.logs import Visitors
 from visitprofiles.recommend import train
 from visitprofiles.roles import Service
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.settings import Settings
 
 ADDRESS = "203.0.113.7"

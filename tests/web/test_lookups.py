@@ -5,8 +5,8 @@ import pytest
 from tests.support.api import ADDRESS, AGENT, HABITS, browse, client_for, model_of, service_with
 from tests.support.servers import RedisServer
 from tests.support.services import need_redis_program
+from visitprofiles.clock import now_ms
 from visitprofiles.logs import LogParser
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.settings import Settings
 from visitprofiles.store.redis import RedisStore
 

@@ -2,13 +2,13 @@
 
 import signal
 import sys
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from visitprofiles import clock
 from visitprofiles.errors import UserError
 from visitprofiles.settings import LogSettings
 
@@ -52,7 +52,7 @@ def judge_all(
         for lines in map(parser.scanner.scan, batches):
             recognised = recognised or lines.formats.max() >= 0
             example = example or (None if recognised else first_unread(lines))
-            now_ms = time.time_ns() // 1_000_000
+            now_ms = clock.now_ms()
             pending.append(judge.submit(parser.judge, lines, now_ms, record_times_ms))
             if len(pending) > 2:
                 yield pending.pop(0).result()

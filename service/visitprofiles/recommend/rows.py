@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Floats, Ints, offsets_of
 from visitprofiles.recommend.counts import START, Counts, Table, row_keys, split_keys
 from visitprofiles.recommend.pages import NO_PAGE, PAGE_BITS
 
@@ -60,7 +60,7 @@ def build_rows(tables: Iterable[Entries], showable: Bools) -> Rows:
     """Join tables, given in the order of their numbers, and cut each row short."""
     parts = [_cut(table.take(showable[table.pages])) for table in tables]
     keys, totals, lengths, pages, chances = map(np.concatenate, zip(*parts, strict=True))
-    starts = np.append(0, np.cumsum(lengths)).astype(np.int32)
+    starts = offsets_of(lengths).astype(np.int32)
     return Rows(keys, totals.astype(np.float32), starts, pages.astype(np.int32), chances)
 
 

@@ -2,16 +2,11 @@
 
 import asyncio
 import random
-import time
 from collections.abc import Awaitable
 from contextlib import suppress
 from typing import TypeVar
 
 _Result = TypeVar("_Result")
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 async def rest(stop: asyncio.Event, seconds: float) -> None:

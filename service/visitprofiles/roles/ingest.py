@@ -12,8 +12,9 @@ from typing import TypeAlias
 
 import polars as pl
 
+from visitprofiles.clock import now_ms
 from visitprofiles.logs import VIEWS_SCHEMA, Parsed
-from visitprofiles.roles.clock import now_ms, until_stopped
+from visitprofiles.roles.clock import until_stopped
 from visitprofiles.roles.parsing import BatchParser
 from visitprofiles.roles.retrying import STUCK_SECONDS, repeat
 from visitprofiles.roles.service import Service

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 
+from visitprofiles.clock import now_ms
 from visitprofiles.recommend import Model, train
-from visitprofiles.roles.clock import now_ms, until_stopped
+from visitprofiles.roles.clock import until_stopped
 from visitprofiles.roles.held import HeldWindow
 from visitprofiles.roles.lease import ModelLease
 from visitprofiles.roles.publishing import Publisher

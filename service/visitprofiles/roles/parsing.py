@@ -8,8 +8,8 @@ from dataclasses import replace
 
 import polars as pl
 
+from visitprofiles.clock import now_ms
 from visitprofiles.logs import LogParser, Parsed
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.roles.status import PARSER_ERROR
 from visitprofiles.settings import LogSettings
 from visitprofiles.sources import Batch

@@ -3,8 +3,8 @@
 import asyncio
 
 from visitprofiles.archive import NewerFormatError
+from visitprofiles.clock import now_ms
 from visitprofiles.recommend import Model
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.roles.health import Health
 from visitprofiles.roles.metrics import Metrics
 from visitprofiles.roles.status import IngestStatus, ingest_status

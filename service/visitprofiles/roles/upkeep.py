@@ -5,7 +5,7 @@ import logging
 import time
 
 from visitprofiles.archive import NewerFormatError
-from visitprofiles.roles.clock import now_ms
+from visitprofiles.clock import now_ms
 from visitprofiles.roles.retrying import repeat
 from visitprofiles.roles.service import Service
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints
+from visitprofiles.arrays import Bools, Ints, offsets_of
 from visitprofiles.logs.views import Kind
 from visitprofiles.sessions.robots import robot_sessions
 from visitprofiles.sessions.table import Sessions
@@ -43,7 +43,7 @@ def cut_sessions(views: pl.DataFrame, settings: SessionSettings) -> tuple[Sessio
 def untimed_sessions(pages: pl.Series, lengths: Ints) -> Sessions:
     """Return the sessions that take `lengths` of `pages` in turn, each by a visitor of its own."""
     urls, numbers = _number_pages(pages)
-    offsets = np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    offsets = offsets_of(lengths)
     visitors = np.arange(len(lengths), dtype=np.uint64)
     return Sessions(urls, offsets, numbers, np.zeros(len(numbers), np.int64), visitors)
 

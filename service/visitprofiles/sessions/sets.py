@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Floats, Ints, offsets_of
 from visitprofiles.sessions.table import Sessions, gather_rows
 
 
@@ -30,7 +30,7 @@ class PageSets:
         if not repeats:
             pairs = pairs[np.diff(pairs, prepend=-1) != 0]
         sizes = np.bincount(pairs >> 32, minlength=len(sessions))
-        return cls(np.concatenate([[0], np.cumsum(sizes)]), pairs.astype(np.int32))
+        return cls(offsets_of(sizes), pairs.astype(np.int32))
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints
+from visitprofiles.arrays import Bools, Ints, offsets_of
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Sessions:
 
     def keep_views(self, kept: Bools) -> Self:
         """Return the same sessions with only the marked views, of which each must have one."""
-        offsets = np.concatenate([[0], np.cumsum(kept)])[self.offsets]
+        offsets = offsets_of(kept)[self.offsets]
         return type(self)(self.urls, offsets, self.pages[kept], self.times_ms[kept], self.visitors)
 
     def without_unused_urls(self) -> Self:
@@ -86,5 +86,5 @@ def gather_rows(offsets: Ints, chosen: Ints | Bools) -> tuple[Ints, Ints]:
     """Return the offsets of the chosen rows of a ragged array, and where their items were."""
     starts = offsets[:-1][chosen]
     lengths = offsets[1:][chosen] - starts
-    gathered = np.concatenate([[0], np.cumsum(lengths)])
+    gathered = offsets_of(lengths)
     return gathered, np.repeat(starts - gathered[:-1], lengths) + np.arange(gathered[-1])

@@ -8,6 +8,7 @@ from operator import itemgetter
 
 import polars as pl
 
+from visitprofiles import clock
 from visitprofiles.settings import SessionSettings
 from visitprofiles.store.contract import (
     MAX_OPEN_VIEWS,
@@ -77,7 +78,7 @@ class MemoryStore:
             return False
         if entry.chunk:
             written_ms, rank = self._last_id
-            self._last_id = max((time.time_ns() // 1_000_000, 0), (written_ms, rank + 1))
+            self._last_id = max((clock.now_ms(), 0), (written_ms, rank + 1))
             self._chunks.append((self._last_id, entry.chunk))
         self._cursors |= entry.cursors
         self._partitions |= entry.partitions

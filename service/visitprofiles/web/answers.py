@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from visitprofiles.arrays import Floats
+from visitprofiles.clock import now_ms
 from visitprofiles.logs import Pages, Visitors
 from visitprofiles.logs.outcomes import MAX_URL_BYTES
 from visitprofiles.logs.urls import canonical_host, escaped, resolved, split_absolute
@@ -13,7 +14,6 @@ from visitprofiles.profiles import Profile
 from visitprofiles.recommend import Model, Recommendation
 from visitprofiles.recommend.patterns import host_of
 from visitprofiles.roles import Service
-from visitprofiles.roles.clock import now_ms
 from visitprofiles.sessions import open_session
 from visitprofiles.settings import Settings
 from visitprofiles.store import StoreUnavailable

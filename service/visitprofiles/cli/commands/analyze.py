@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from visitprofiles import clock
 from visitprofiles.cli.flags import with_settings
 from visitprofiles.cli.reading import LogFiles, read_views, read_with_progress
 from visitprofiles.errors import UserError
@@ -32,7 +33,6 @@ def analyze(
     ] = False,
 ) -> None:
     """Find the usage profiles in whole log files."""
-    import time
 
     from visitprofiles.cli.model_table import model_table
     from visitprofiles.cli.terminal import output, working
@@ -40,7 +40,7 @@ def analyze(
 
     window = _read_sequences(logs) if sequences else _read_logs(logs, settings)
     with working("Clustering"):
-        now_ms = time.time_ns() // 1_000_000
+        now_ms = clock.now_ms()
         message = fit_profiles(window, None, settings, now_ms=now_ms, algorithm=algorithm).message
     if json:
         print(message.model_dump_json(indent=2))

@@ -1,8 +1,8 @@
 """`visitprofiles demo`"""
 
-import time
 from collections.abc import AsyncIterator
 
+from visitprofiles import clock
 from visitprofiles.cli.flags import with_settings
 from visitprofiles.settings import Settings, WebSettings
 
@@ -33,13 +33,13 @@ async def _traffic(seed: int) -> AsyncIterator[list[bytes]]:
 
     from visitprofiles.simulation import Crowd, LiveTraffic, Site
 
-    now_ms = time.time_ns() // 1_000_000
+    now_ms = clock.now_ms()
     arrival_ms = now_ms + 10_000
     crowd = Crowd(arrival_ms, arrival_ms + 2 * _MINUTE_MS, share=0.5, every_ms=30 * _MINUTE_MS)
     start_ms = now_ms - 25 * _MINUTE_MS
     live = LiveTraffic(Site(seed=seed), start_ms, _SESSIONS_PER_MINUTE, crowd=crowd, seed=seed)
     while True:
-        lines = await asyncio.to_thread(live.lines_until, time.time_ns() // 1_000_000)
+        lines = await asyncio.to_thread(live.lines_until, clock.now_ms())
         if len(lines):
             yield [lines.str.join("\n").item().encode()]
         yield []

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from visitprofiles.arrays import Floats, Ints
+from visitprofiles.arrays import Floats, Ints, offsets_of
 from visitprofiles.recommend.evaluation.ranking import Scorer, Shelf
 from visitprofiles.recommend.steps import Steps
 from visitprofiles.sessions import Sessions
@@ -52,7 +52,7 @@ class Stan:
         kept = is_new & (sizes > 1)[sessions.owners]
         self._shelf, self._pages, self._owners = shelf, sessions.pages[kept], sessions.owners[kept]
         self._sizes = sizes * (sizes > 1)
-        self._offsets = np.append(0, np.cumsum(self._sizes))
+        self._offsets = offsets_of(self._sizes)
         self._by_page = np.argsort(self._pages, kind="stable")
         self._bounds = np.searchsorted(self._pages[self._by_page], np.arange(len(shelf.urls) + 1))
         ages_ms = sessions.ends_ms.max(initial=0) - sessions.ends_ms

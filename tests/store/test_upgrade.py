@@ -2,20 +2,15 @@
 
 import json
 import subprocess
-import tarfile
-import tempfile
 from contextlib import ExitStack
-from io import BytesIO
-from pathlib import Path
 
 import pytest
 
 from tests.support import topics
 from tests.support.deployment import ServiceProcess
-from tests.support.kafka_servers import CACHE
+from tests.support.releases import COMMIT, released_source
 from tests.support.traffic import lines_of, recent_traffic
 
-COMMIT = "7f9146d"
 LINES = lines_of(recent_traffic(60, 15))
 SESSIONS = 60 * 15
 
@@ -24,23 +19,10 @@ pytestmark = pytest.mark.timeout(900)  # Both releases may have all their kernel
 
 @pytest.fixture(scope="module")
 def old_source():
-    """The source of 0.1.0. It stays in the cache, and numba's compiled kernels with it."""
-    folder = CACHE / f"release-{COMMIT}"
-    if not folder.is_dir():
-        command = ["git", "archive", COMMIT, "service"]
-        try:
-            archive = subprocess.check_output(command, cwd=Path(__file__).parents[2])
-        except (OSError, subprocess.CalledProcessError):
-            pytest.skip(f"release 0.1.0 comes from git's history, which lacks commit {COMMIT} here")
-        CACHE.mkdir(parents=True, exist_ok=True)
-        with (
-            tempfile.TemporaryDirectory(dir=CACHE) as work,
-            tarfile.open(fileobj=BytesIO(archive)) as files,
-        ):
-            files.extraction_filter = getattr(tarfile, "data_filter", None)
-            files.extractall(work)
-            Path(work, "service").rename(folder)
-    return folder
+    try:
+        return released_source()
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip(f"release 0.1.0 comes from git's history, which lacks commit {COMMIT} here")
 
 
 class Site(ExitStack):

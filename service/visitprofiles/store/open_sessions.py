@@ -1,26 +1,18 @@
 """Open sessions on Redis: a small sorted set for each visitor, with a time to live.
 
 A member is its time, in a fixed width, and then its page. All scores are 0, so members sort by
-time and then by page.
+time and then by page. `open_session_writer` adds to them.
 """
 
 import asyncio
-import random
 import time
 from collections import defaultdict
 
-import orjson
-import polars as pl
-
 from visitprofiles.store import scripts
-from visitprofiles.store.connection import Command, RedisConnection, script_command
-from visitprofiles.store.contract import MAX_OPEN_VIEWS, StoreUnavailable, open_rows
+from visitprofiles.store.connection import RedisConnection
+from visitprofiles.store.contract import MAX_OPEN_VIEWS, StoreUnavailable
 from visitprofiles.store.schema import OPEN_SESSION_TAGS, TIME_DIGITS, open_session_prefix
 
-_VIEWS_PER_CALL = 1000
-"""A few milliseconds of Redis's time, which is the most that a lookup waits behind one call."""
-_CONCURRENT_WRITES = 4
-"""Enough to keep Redis busy, and few for a lookup to wait behind."""
 _LOOKUP_SECONDS = 0.25
 """A page is waiting, and an answer without the session is better than a late one."""
 _TOLERATED_FAILURES = 1
@@ -29,23 +21,10 @@ _REST_SECONDS = 1.0
 
 
 class OpenSessions:
-    def __init__(self, connection: RedisConnection, site: str, ttl_ms: int) -> None:
+    def __init__(self, connection: RedisConnection, site: str) -> None:
         self._connection = connection
         self._prefixes = [open_session_prefix(site, tag) for tag in range(OPEN_SESSION_TAGS)]
-        self._ttl_ms = ttl_ms
         self._readers = defaultdict[str, _ShardReader](lambda: _ShardReader(connection))
-
-    async def write(self, views: pl.DataFrame, now_ms: int) -> None:
-        calls = await asyncio.to_thread(self._calls, views, now_ms) if len(views) else []
-        waiting = iter(calls)
-
-        async def writer() -> None:
-            for key, commands in waiting:
-                await self._connection.pipeline(key, commands)
-
-        writers = [writer() for _ in calls[:_CONCURRENT_WRITES]]
-        for failure in filter(None, await asyncio.gather(*writers, return_exceptions=True)):
-            raise failure
 
     async def read(self, visitor: int) -> list[tuple[int, str]]:
         key = self._key(visitor)
@@ -58,31 +37,6 @@ class OpenSessions:
 
     def _key(self, visitor: int) -> str:
         return f"{self._prefixes[visitor % OPEN_SESSION_TAGS]}{visitor}"
-
-    def _calls(self, views: pl.DataFrame, now_ms: int) -> list[tuple[str, list[Command]]]:
-        """Return the first key and the scripts of each call. A script keeps to one hash tag."""
-        visitor, tag = pl.col("visitor"), pl.col("visitor") % OPEN_SESSION_TAGS
-        rows = open_rows(views, now_ms - self._ttl_ms).select(
-            visitor, tag=tag, member=pl.concat_str("time_ms", "page")
-        )
-        rows = rows.sort("tag", "visitor")
-        prefix = pl.lit(pl.Series(self._prefixes)).gather(tag)
-        rows = rows.with_columns(key=pl.concat_str(prefix, visitor).cast(pl.Binary))
-        calls = []
-        for part in rows.iter_slices(_VIEWS_PER_CALL):
-            keys, members = part["key"].to_list(), part["member"].to_list()
-            commands, start = [], 0
-            for count in part["tag"].unique_counts():
-                run, start = slice(start, start + count), start + count
-                arguments = (
-                    orjson.dumps(members[run]),
-                    self._ttl_ms,
-                    MAX_OPEN_VIEWS,
-                    random.randrange(8),
-                )
-                commands.append(script_command(scripts.ADD_OPEN_VIEWS, keys[run], arguments))
-            calls.append((keys[0].decode(), commands))
-        return calls
 
 
 class _ShardReader:

@@ -31,6 +31,7 @@ from visitprofiles.store.contract import (
     ReadingRules,
     open_ttl_ms,
 )
+from visitprofiles.store.open_session_writer import OpenSessionWriter
 from visitprofiles.store.open_sessions import OpenSessions
 
 _WRITTEN = (schema.RULES, schema.WINDOW, *schema.DIGESTS, *schema.LEDGER)
@@ -45,7 +46,8 @@ class RedisStore:
         self._site = settings.site
         self._identity = _identity(settings)
         self._window_ttl_ms = settings.max_window_ms
-        self._open = OpenSessions(connection, settings.site, open_ttl_ms(settings))
+        self._open = OpenSessions(connection, settings.site)
+        self._writer = OpenSessionWriter(connection, settings.site, open_ttl_ms(settings))
 
     @classmethod
     async def connect(cls, settings: Settings) -> Self:
@@ -78,7 +80,7 @@ class RedisStore:
         await self._redis.close()
 
     async def add_open_views(self, views: pl.DataFrame, now_ms: int) -> None:
-        await self._open.write(views, now_ms)
+        await self._writer.write(views, now_ms)
 
     async def open_views(self, visitor: int) -> list[tuple[int, str]]:
         return await self._open.read(visitor)

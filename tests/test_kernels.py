@@ -24,6 +24,17 @@ FACTOR = {}
 def scaled(number):
     return number * FACTOR
 """
+ALLOCATING = """
+import sys
+import numpy as np
+from visitprofiles.kernels import kernel
+
+@kernel
+def counted(size):
+    return np.cumsum(np.ones(size)) - 1
+
+print(counted(3), "numba.np.arraymath" in sys.modules)
+"""
 
 
 @pytest.fixture
@@ -52,3 +63,10 @@ def test_a_read_only_cache_is_used_until_another_file_changes_the_kernel(run, tm
     folder.chmod(0o555)
     assert run(3, tmp_path / "cache") == ["6", "1"]
     assert run(4, tmp_path / "cache") == ["8", "0"]
+
+
+def test_a_cached_kernel_that_makes_an_array_loads_without_the_compiler(tmp_path):
+    (tmp_path / "zeros.py").write_text(ALLOCATING)
+    command = [sys.executable, tmp_path / "zeros.py"]
+    outputs = [subprocess.check_output(command, text=True).strip() for _ in range(2)]
+    assert outputs == ["[0. 1. 2.] True", "[0. 1. 2.] False"]

@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
@@ -17,13 +18,15 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
 _Result = TypeVar("_Result")
 
 _NUMERIC = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
-_UNCOUNTED = {"nogil": True, "_nrt": False, "no_cfunc_wrapper": True}
+_UNCOUNTED = {"nogil": True, "_nrt": False}
 """Loops over bytes pass arrays on many times a line. Counting references doubles their time."""
+_jit = partial(numba.njit, no_cfunc_wrapper=True)
 
 memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 """C's function, for kernels to call with addresses as integers."""
@@ -46,12 +49,12 @@ def byte_kernel(function: _Function) -> _Function:
 
 def inlined(function: _Function) -> _Function:
     """Compile a part of a `byte_kernel`. Python cannot call it."""
-    compiler = numba.njit(no_cpython_wrapper=True, forceinline=True, **_UNCOUNTED)
+    compiler = _jit(no_cpython_wrapper=True, forceinline=True, **_UNCOUNTED)
     return cast(_Function, compiler(function))
 
 
 def _cached(function: _Function, **options: object) -> _Function:
-    dispatcher = numba.njit(**options)(function)
+    dispatcher = _jit(**options)(function)
     dispatcher._cache = _KernelCache(function)
     return cast(_Function, dispatcher)
 
@@ -74,6 +77,18 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
 
     class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
         _locator_classes = (_FilledFolder, *caching.CacheImpl._locator_classes, _LastResort)
+
+        def reduce(self, compiled: object) -> tuple[object, ...]:
+            """Leave out the globals of what the kernel calls. Only calls into Python use them."""
+            *parts, _ = super().reduce(compiled)
+            return *parts, ()
+
+    def load_overload(self, signature: object, context: object) -> object:
+        """numba would first import all that compiling needs, a fifth of a short command's time."""
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+        return None
 
     def _guard_against_spurious_io_errors(self) -> suppress:
         return suppress(OSError)

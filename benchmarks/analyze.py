@@ -1,15 +1,15 @@
 """The whole `analyze` process beside GoAccess, on the same combined log."""
 
 import argparse
-import gzip
 import json
 import shutil
 import sys
-from itertools import count, islice
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import data_folder, print_race, race, run_process
+from benchmarks.harness import print_race, race, run_process
+from benchmarks.public_data import write_copies
 
 LINES_PER_SESSION = 10
 """A little under what the simulator writes, so that the log can be cut to length."""
@@ -25,15 +25,6 @@ def write_log(path, lines):
         file.truncate(size)
 
 
-def copy_blog(path, lines):
-    """Repeat blog-2016, with other addresses each time."""
-    text = gzip.decompress((data_folder() / "logs" / "blog-2016.log.gz").read_bytes())
-    real = [line.partition(b".")[2] for line in text.splitlines(keepends=True)]
-    copies = (b"%d.%s" % (copy, line) for copy in count(11) for line in real)
-    with path.open("wb") as file:
-        file.writelines(islice(copies, lines))
-
-
 def main():
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--scale", type=float, default=1, help="1 is 5 million lines.")
@@ -44,7 +35,8 @@ def main():
         sys.exit("Install GoAccess, the peer of this benchmark.")
     lines = int(5_000_000 * arguments.scale)
     with TemporaryDirectory() as folder:
-        (copy_blog if arguments.blog else write_log)(log := Path(folder, "access.log"), lines)
+        write = partial(write_copies, "blog-2016") if arguments.blog else write_log
+        write(log := Path(folder, "access.log"), lines)
         analyze = [sys.executable, "-m", "visitprofiles", "analyze", log, "--json"]
         goaccess = ["goaccess", log, "--log-format=COMBINED", "--no-progress", "-o", "json"]
         run_process(*analyze)  # Compiles the kernels, and brings the file into the page cache.

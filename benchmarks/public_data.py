@@ -1,4 +1,6 @@
-"""The public logs and clickstreams as tables of views."""
+"""The public logs and clickstreams as tables of views, and as longer logs."""
+
+import gzip
 
 import polars as pl
 
@@ -6,6 +8,9 @@ from benchmarks.harness import data_folder
 from visitprofiles.cli.reading import read_views
 from visitprofiles.logs.views import views_frame
 from visitprofiles.settings import Settings
+
+_SPECIAL_OCTETS = (104, 127, 172)
+"""With the logs' second octets, these would start a CDN's, a loopback or a private address."""
 
 
 def public_views(name):
@@ -20,3 +25,14 @@ def public_views(name):
         page=pl.format("/product/{}", "item"),
     )
     return views_frame(columns.to_dict())
+
+
+def write_copies(name, path, lines):
+    """Repeat a log up to `lines`, with other addresses in each copy so that no cache is spared."""
+    text = gzip.decompress((data_folder() / "logs" / f"{name}.log.gz").read_bytes())
+    real = [line.partition(b".")[2] or line for line in text.splitlines(keepends=True)]
+    octets = (it for it in range(11, 224) if it not in _SPECIAL_OCTETS)
+    with path.open("wb") as file:
+        for written in range(0, lines, len(real)):
+            start = b"%d." % next(octets)
+            file.write(start + start.join(real[: lines - written]))

@@ -22,8 +22,7 @@ RUN python -m venv --without-pip /opt/visitprofiles \
 RUN cd /opt/visitprofiles/lib/python*/site-packages \
  && find plotly -type f ! -name plotly.min.js -delete \
  && find numba numpy scipy -type d -name tests -prune -exec rm -r {} +
-COPY deploy/compile_kernels.py ./
-RUN python compile_kernels.py
+RUN python -m visitprofiles.cli.warm_up
 
 FROM base
 RUN useradd --uid 10001 --no-create-home visitprofiles

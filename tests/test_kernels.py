@@ -70,3 +70,11 @@ def test_a_cached_kernel_that_makes_an_array_loads_without_the_compiler(tmp_path
     command = [sys.executable, tmp_path / "zeros.py"]
     outputs = [subprocess.check_output(command, text=True).strip() for _ in range(2)]
     assert outputs == ["[0. 1. 2.] True", "[0. 1. 2.] False"]
+
+
+def test_each_set_of_argument_types_has_a_file_of_its_own(run, tmp_path):
+    """So processes that compile different ones at the same time cannot mix them up."""
+    (tmp_path / "outer.py").write_text(KERNEL + "print(outer(0.5))")
+    assert run(3, tmp_path / "cache") == ["6", "0", "1.5"]
+    assert run(3, tmp_path / "cache") == ["6", "1", "1.5"]
+    assert len(list((tmp_path / "cache").glob("*/*"))) == 2

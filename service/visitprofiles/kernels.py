@@ -5,6 +5,7 @@ takes several times longer to compile, and its default backend aborts when two t
 """
 
 import os
+import pickle
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,11 +14,12 @@ from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeVar, cast
+from uuid import uuid4
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import caching
+from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
 _Function = TypeVar("_Function", bound=Callable[..., object])
@@ -30,6 +32,9 @@ _jit = partial(numba.njit, no_cfunc_wrapper=True)
 
 memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
 """C's function, for kernels to call with addresses as integers."""
+
+after_caching: list[Callable[[], object]] = []
+"""Called whenever a kernel had to be compiled, and could be cached."""
 
 
 def kernel(function: _Function) -> _Function:
@@ -72,30 +77,52 @@ class _LastResort(caching.InTreeCacheLocator):  # type: ignore[misc]
         """With no folder to write to, each process compiles what it does not find here."""
 
 
-class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
-    """numba's cache, but it never fails a command, and it notices edits to other files."""
+class _Locating(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_FilledFolder, *caching.CacheImpl._locator_classes, _LastResort)
 
-    class _impl_class(caching.CompileResultCacheImpl):  # type: ignore[misc]
-        _locator_classes = (_FilledFolder, *caching.CacheImpl._locator_classes, _LastResort)
 
-        def reduce(self, compiled: object) -> tuple[object, ...]:
-            """Leave out the globals of what the kernel calls. Only calls into Python use them."""
-            *parts, _ = super().reduce(compiled)
-            return *parts, ()
+class _KernelCache(caching.NullCache):  # type: ignore[misc]
+    """Keeps each compiled form of a kernel in a file named for all that went into it.
 
-    def load_overload(self, signature: object, context: object) -> object:
-        """numba would first import all that compiling needs, a fifth of a short command's time."""
+    numba's own cache misses edits to other files, and fails a command where it cannot write. Two
+    processes can also race for its index, and each load first imports the whole compiler.
+    """
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        self._function, self._place = function, _Locating(function)
+
+    def load_overload(self, signature: object, context: Any) -> object:
         rtsys.initialize(context)
+        try:
+            stored = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            return None
+        # The last part would be the globals of what it calls, which only calls into Python use.
+        return self._place.rebuild(context, (*pickle.loads(stored), ()))
+
+    def save_overload(self, signature: object, compiled: Any) -> None:
+        if not self._place.check_cachable(compiled):
+            return
+        path = self._path(signature, compiled.codegen)
+        draft = path.with_suffix(f".{uuid4().hex}")
         with suppress(OSError):
-            return self._load_overload(signature, context)
-        return None
+            self._place.locator.ensure_cache_path()
+            draft.write_bytes(serialize.dumps(self._place.reduce(compiled)[:-1]))
+            draft.replace(path)
+            for callback in after_caching:
+                callback()
 
-    def _guard_against_spurious_io_errors(self) -> suppress:
-        return suppress(OSError)
-
-    def _index_key(self, signature: object, codegen: object) -> object:
-        frozen = sha256(repr(list(_frozen_into(self._py_func))).encode()).hexdigest()
-        return super()._index_key(signature, codegen), frozen
+    def _path(self, signature: object, codegen: Any) -> Path:
+        locator, frozen = self._place.locator, list(_frozen_into(self._function))
+        key = (
+            numba.__version__,
+            codegen.magic_tuple(),
+            locator.get_source_stamp(),
+            signature,
+            frozen,
+        )
+        name = f"{self._place.filename_base}.{sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
+        return Path(locator.get_cache_path(), name)
 
 
 def _frozen_into(function: Any) -> Iterator[object]:

@@ -1,5 +1,4 @@
 import json
-import os
 import re
 import shutil
 import subprocess
@@ -93,11 +92,18 @@ def test_the_image_uses_the_pins_and_the_architecture_that_it_is_built_for():
 
 
 def test_the_image_build_puts_the_kernels_of_every_role_in_the_cache():
-    environment = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
-    result = run(sys.executable, DEPLOY / "compile_kernels.py", env=environment)
+    module = re.search(r"RUN python -m (visitprofiles\S+)", (ROOT / "Dockerfile").read_text())[1]
+    script = f"""
+import gc, runpy
+from numba.core.dispatcher import Dispatcher
+runpy.run_module({module!r}, run_name="__main__")
+print(*(it.__module__ for it in gc.get_objects() if type(it) in Dispatcher.__subclasses__()
+        and it.signatures))
+"""
+    result = run(sys.executable, "-c", script)
     assert result.returncode == 0, result.stderr
-    for package in ("logs", "sessions", "profiles", "recommend"):
-        assert re.search(rf"data (loaded|saved) .*/{package}[/_]", result.stdout), package
+    for package in ("sources", "logs", "sessions", "profiles", "recommend"):
+        assert f"visitprofiles.{package}." in result.stdout
 
 
 def test_the_stack_needs_secrets_of_its_own_and_opens_only_loopback(tmp_path):

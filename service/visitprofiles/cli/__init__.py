@@ -81,6 +81,8 @@ def _checking_output() -> Iterator[None]:
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports and batches make many objects, and few cycles.
+    # Our matrices are small, and OpenBLAS's threads spin for 0.1 s after each product.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write pipes in a legacy code page.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:

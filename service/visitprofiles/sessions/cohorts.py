@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, logit
 
 from visitprofiles.arrays import Bools, Floats
 from visitprofiles.logs.views import TrafficSource
 from visitprofiles.sessions import tuning
 from visitprofiles.sessions.visitor_facts import Cohorts, VisitorFacts
+
+_BLAS_BLOCK = 512
+"""A larger product wakes BLAS's threads, which then spin for far longer than it takes."""
+_CONVERGED = 1e-4
 
 
 def cohort_rules(visitors: VisitorFacts, end_ms: int) -> dict[str, Bools]:
@@ -181,12 +184,30 @@ def _loading_chances(
     ]
     rows = np.flatnonzero(counts)
     rows = rows[:: len(rows) // tuning.FITTED_VISITORS + 1]
-    sample, coefficients = np.column_stack([each[rows] for each in traits]), np.zeros(len(traits))
-    for _ in range(tuning.NEWTON_STEPS):
-        chances = expit(logit(usual) + sample @ coefficients)
-        curvature = (sample.T * (chances * (1 - chances))) @ sample + np.eye(len(traits))
-        step = np.linalg.solve(curvature, sample.T @ (loads[rows] - chances) - coefficients)
-        coefficients += step / max(1, np.abs(step).max())
+    prior = np.log(usual / (1 - usual))
+    coefficients = _fit_logistic(np.array([each[rows] for each in traits]), loads[rows], prior)
     scores = sum(weight * each for weight, each in zip(coefficients.tolist(), traits, strict=True))
     of_steps = coefficients[0] * traits[0] + coefficients[1] * traits[1]
-    return expit(logit(usual) + scores), expit(logit(usual) + scores - of_steps)
+    return _logistic(prior + scores), _logistic(prior + scores - of_steps)
+
+
+def _fit_logistic(traits: Floats, outcomes: Bools, offset: float) -> Floats:
+    """Return a coefficient for each row of `[trait, visitor]`, by Newton's method with a ridge."""
+    coefficients = np.zeros(len(traits))
+    starts = range(0, len(outcomes), _BLAS_BLOCK)
+    blocks = [slice(start, start + _BLAS_BLOCK) for start in starts]
+    for _ in range(tuning.NEWTON_STEPS):
+        chances = _logistic(offset + np.einsum("t,tv", coefficients, traits))
+        scaled = traits * (chances * (1 - chances))
+        curvature = sum((scaled[:, at] @ traits[:, at].T for at in blocks), np.eye(len(traits)))
+        slope = np.einsum("tv,v", traits, outcomes - chances) - coefficients
+        step = np.linalg.solve(curvature, slope)
+        coefficients += step / max(1, largest := np.abs(step).max())
+        if largest < _CONVERGED:
+            break
+    return coefficients
+
+
+def _logistic(log_odds: Floats) -> Floats:
+    chances: Floats = (1 + np.tanh(log_odds / 2)) / 2
+    return chances

@@ -2,6 +2,8 @@ import json
 import random
 import re
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -10,10 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.log_lines import ENVELOPES, FORMATS, NOW_MS, Hit, combined, parse, viewed
-from visitprofiles.logs import OUTCOMES, VIEWS_SCHEMA, LogParser, Pages
+from visitprofiles.logs import OUTCOMES, VIEWS_SCHEMA, LogParser, Pages, Parsed
 from visitprofiles.logs.classifying.cache import VerdictCache
 from visitprofiles.logs.classifying.requests import Requests
 from visitprofiles.logs.outcomes import MAX_JSON_DEPTH, MAX_LINE_BYTES, MAX_URL_BYTES
+from visitprofiles.logs.scanning.lines import PackedItems, join, lengths_of
 from visitprofiles.settings import LogSettings
 
 SETTINGS = LogSettings(visitor_cookie="uid", time_zone="Asia/Kolkata")
@@ -78,8 +81,9 @@ def test_a_large_batch_keeps_each_items_place():
 def test_a_cache_far_too_small_still_gives_each_line_its_own_verdict():
     pages = [f"/{number % 37}" for number in range(300)]
     lines = PARSER.scanner.scan([combined(Hit(page)).encode() for page in pages])
-    cache = VerdictCache(Requests(Pages(SETTINGS)).classify, capacity=16)
-    assert cache.look_up(lines, np.arange(300))["page"].tolist() == pages
+    cache = VerdictCache.of_values(Requests(Pages(SETTINGS)).classify, capacity=16)
+    found = [cache.look_up(lines, rows) for rows in np.split(np.arange(300), range(5, 200, 5))]
+    assert [page for each in found for page in each.texts[each.entries]] == pages
 
 
 def nested(depth):
@@ -105,3 +109,30 @@ def wrapped(times):
 )
 def test_a_line_past_a_limit_is_counted_and_costs_nothing_else(within, past, name):
     assert parse(past, within).outcomes == {name: 1, "page_view": 1}
+
+
+def test_threads_that_share_a_parser_get_what_one_thread_does():
+    lines = list(damaged(6000, seed=3))
+    batches = [lines[at : at + 100] for at in range(0, len(lines), 100)]
+    with ThreadPoolExecutor(4) as pool:
+        parts = list(pool.map(partial(LogParser(SETTINGS).parse, now_ms=NOW_MS), batches))
+    assert Parsed.merged(parts).views.equals(PARSER.parse(lines, now_ms=NOW_MS).views)
+
+
+def test_packed_items_are_read_in_place_but_never_changed():
+    lines = [*SOUND, b"[%s]" % b",".join([FORMATS["nginx JSON"](Hit()).encode()] * 2)]
+    lines.append(FORMATS["CloudFront"](Hit("/a%20b")).encode())
+    for chosen in [lines, *([line] for line in lines[-2:])]:
+        text, ranges = join(chosen, lengths_of(chosen))
+        before = text.copy()
+        packed, listed = (
+            PARSER.parse(it, now_ms=NOW_MS) for it in (PackedItems(text, ranges), chosen)
+        )
+        assert packed.views.equals(listed.views)
+        assert np.array_equal(text, before)
+
+
+def test_each_row_names_its_item():
+    view, download = (combined(Hit(target)).encode() for target in ("/a", "/a.zip"))
+    items = [download, view + b"\n" + view, None, *[download] * 20_000, view]
+    assert PARSER.parse(items, now_ms=NOW_MS).items.tolist() == [1, 1, len(items) - 1]

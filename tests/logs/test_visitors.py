@@ -1,4 +1,5 @@
 import json
+import random
 import re
 
 import pytest
@@ -14,6 +15,8 @@ from tests.support.log_lines import (
     viewed,
 )
 from visitprofiles.logs import Visitors
+from visitprofiles.logs.classifying.keyed_hash import KeyedHash
+from visitprofiles.logs.scanning.lines import join, lengths_of
 from visitprofiles.settings import LogSettings
 
 CLIENT, CLOUDFLARE = "203.0.113.7", "172.70.114.97"
@@ -135,3 +138,19 @@ def test_the_list_of_robots_can_be_overridden_both_ways():
     assert outcome(combined(Hit()), robot_agents=("firefox/133",)) == "robot"
     assert outcome(combined(Hit(agent="okhttp/4.12")), human_agents=("^okhttp",)) == "page_view"
     assert outcome(combined(Hit(agent="-")), human_agents=("^$",)) == "page_view"
+
+
+def test_the_kernel_hashes_as_hashlib_does_at_every_length():
+    texts = [random.Random(length).randbytes(length) for length in range(400)]
+    keyed = KeyedHash(LogSettings(visitor_key="secret"), b"at ")
+    text, ranges = join(texts, lengths_of(texts))
+    assert keyed.of_ranges(text, *ranges.T.copy()).tolist() == list(map(keyed, texts))
+
+
+def test_a_batch_reads_addresses_as_a_lookup_does():
+    rng, octets = random.Random(0), ["0", "00", "01", "9", "10", "255", "256", "1000", "", "a"]
+    addresses = [".".join(rng.choices(octets, k=rng.choice([3, 4, 4, 5]))) for _ in range(3000)]
+    views = viewed(parse(*(combined(Hit(address=address)) for address in addresses)))
+    assert [visitor for visitor, _, _ in views] == [
+        identify(address=address, user_agent=FIREFOX) for address in addresses
+    ]

@@ -10,7 +10,7 @@ from visitprofiles.arrays import Bools, Floats, Ints, sum_by
 from visitprofiles.experiment.arms import BUCKETS, Split
 from visitprofiles.experiment.reading import read_result
 from visitprofiles.experiment.result import ExperimentResult, Way
-from visitprofiles.logs.classifying.visitors import KeyedHash
+from visitprofiles.logs.classifying.keyed_hash import KeyedHash
 from visitprofiles.logs.goals import parse_goals
 from visitprofiles.logs.views import Flag, Kind
 from visitprofiles.sessions import Sessions, Window
@@ -144,4 +144,4 @@ def _drawn_cells(beacons: pl.DataFrame, size: int) -> Ints:
 def _hashing(settings: Settings) -> int:
     """It is too short to test guesses at the visitor key with."""
     names = f"{settings.visitor_cookie} {settings.visitor_field} {settings.address_field}"
-    return KeyedHash(settings)(b"by " + names.encode(errors="replace")) % 2**16
+    return KeyedHash(settings, b"by ")(names.encode(errors="replace")) % 2**16

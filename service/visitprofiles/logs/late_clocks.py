@@ -36,9 +36,9 @@ class LateClocks:
 
     def note(self, times_ms: Ints, arrivals_ms: Ints, now_ms: int = 0) -> None:
         """A negative time of arrival stands for `now_ms`."""
-        every = len(times_ms) // _SAMPLE + 1
-        arrivals_ms = np.where(arrivals_ms[::every] < 0, now_ms, arrivals_ms[::every])
-        minutes = (arrivals_ms - times_ms[::every]) // MINUTE_MS
+        times_ms, arrivals_ms = sample_of(times_ms), sample_of(arrivals_ms)
+        arrivals_ms = np.where(arrivals_ms < 0, now_ms, arrivals_ms)
+        minutes = (arrivals_ms - times_ms) // MINUTE_MS
         minutes[minutes < _MIN_LAG_MINUTES] = 0
         if not (len(minutes) and (self._ticks or minutes.any())):
             return
@@ -72,6 +72,11 @@ class LateClocks:
         late = sorted(lag for lag in steady if lag and lag - 1 not in steady)
         self.lags_ms = tuple(lag * MINUTE_MS for lag in late)
         self._is_partial = len(late) + (0 in steady) > 1
+
+
+def sample_of(lines: Ints) -> Ints:
+    """Return as much of a batch as `LateClocks` looks at."""
+    return lines[:: (len(lines) - 1) // _SAMPLE + 1 or 1]
 
 
 def on_time(rows: pl.DataFrame, lags_ms: tuple[int, ...], now_ms: int) -> pl.DataFrame:

@@ -142,13 +142,13 @@ REPORTED_SUFFIX = " "
 """Ends a reported page in an open session, which keeps no flags. No page has a space."""
 LIST_KINDS = (Kind.ARM, Kind.IMPRESSION, Kind.CLICK)
 _TIMED = [Kind.VIEW, Kind.GONE, Kind.FAILED_PAGE, *LIST_KINDS]
-_IS_UNPAGED = ~np.isin(np.arange(256), _TIMED)
+IS_UNPAGED = np.array([kind not in _TIMED for kind in range(256)])
 _COLUMN_KEYS = np.random.default_rng(0).integers(2**63, size=len(NUMBER_COLUMNS), dtype=np.uint64)
 
 
 def is_unpaged(kinds: Ints) -> Bools:
     """Mark the markers that say what a client did in a minute. Their page is empty."""
-    return _IS_UNPAGED.take(kinds)
+    return IS_UNPAGED.take(kinds)
 
 
 def with_reports_marked(views: pl.DataFrame) -> pl.DataFrame:
@@ -188,8 +188,8 @@ def views_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
     page = columns["page"]
     if not isinstance(page, pl.Series):
         page = pl.Series(page.tolist() if isinstance(page, np.ndarray) else page, dtype=pl.String)
-    numbers = {
-        name: np.asarray(columns[name], dtype) if name in columns else np.zeros(len(page), dtype)
-        for name, dtype in NUMBER_COLUMNS.items()
-    }
-    return pl.DataFrame({name: numbers.get(name, page) for name in VIEWS_SCHEMA})
+    series = {"page": page.alias("page")}
+    for name, dtype in NUMBER_COLUMNS.items():
+        values = columns[name] if name in columns else np.zeros(len(page), dtype)
+        series[name] = pl.Series(name, np.ascontiguousarray(values, dtype))
+    return pl.DataFrame([series[name] for name in VIEWS_SCHEMA])  # A dict takes 4 times as long.

@@ -16,7 +16,7 @@ import polars as pl
 from visitprofiles.archive import NewerFormatError
 from visitprofiles.clock import DAY_MS, now_ms
 from visitprofiles.errors import UserError
-from visitprofiles.logs.classifying.visitors import KeyedHash
+from visitprofiles.logs.classifying.keyed_hash import KeyedHash
 from visitprofiles.logs.views import HAS_ID
 from visitprofiles.sessions.counted import history_span_ms
 from visitprofiles.settings import Settings
@@ -38,7 +38,7 @@ _UNTIL = pl.col("until_ms")
 
 class Erasures:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._store, self._hash = store, KeyedHash(settings)
+        self._store, self._hash = store, KeyedHash(settings, b"erased ")
         self._life_ms = history_span_ms(settings) + MARGIN_MS
         self.revision = 0
         """Rises whenever this process learns of an erasure."""
@@ -114,7 +114,7 @@ class Erasures:
         return rows.filter(~is_erased)
 
     def _token(self, layout: struct.Struct, *values: int) -> int:
-        return self._hash(b"erased " + layout.pack(*values))
+        return self._hash(layout.pack(*values))
 
     async def _merge(self, added: pl.DataFrame) -> None:
         async with self._lock:

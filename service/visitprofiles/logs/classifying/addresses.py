@@ -5,8 +5,22 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterable
 from socket import AF_INET, AF_INET6, inet_pton
+from typing import TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
+
+from visitprofiles.arrays import Bools, Ints
 from visitprofiles.errors import UserError
+from visitprofiles.kernels import byte_kernel
+from visitprofiles.logs.classifying.cache import field_values
+from visitprofiles.logs.formats.fields import Field
+from visitprofiles.logs.scanning.lines import Lines
+from visitprofiles.logs.scanning.searching import Text
+from visitprofiles.logs.scanning.words import byte_at
+
+Addresses: TypeAlias = NDArray[np.bytes_]
+"""Of 16 bytes each, as `packed` gives them."""
 
 NAMED_NETWORKS = {
     "private": "127.0.0.0/8 10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 ::1/128 fc00::/7",
@@ -25,6 +39,9 @@ NAMED_NETWORKS = {
 
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _LOOPBACK = _IPV4_IN_IPV6 + bytes([127, 0, 0, 1])
+_ADDRESS, _FORWARDED_FOR, _CLIENT = map(int, (Field.ADDRESS, Field.FORWARDED_FOR, Field.CLIENT))
+_IPV4_COHORTS, _IPV6_COHORTS = np.array([[[16], [15]], [[8], [6]]])
+_ZERO, _DOT = b"0."
 _IPV4_WITH_PORT = re.compile(r"([0-9.]+):[0-9]+")
 _DECORATED_IPV6 = re.compile(r"\[([^\]%]+).*|([^%]+)%.*|(.*):[0-9]{4,5}")
 
@@ -64,9 +81,13 @@ class Networks:
                 self._edges[-1] = max(after, self._edges[-1])
             else:
                 self._edges += first, after
+        self._edge_array = np.array(self._edges, "S17")
 
     def __contains__(self, address: bytes) -> bool:
         return bisect_right(self._edges, address) % 2 == 1
+
+    def includes(self, addresses: Addresses) -> Bools:
+        return self._edge_array.searchsorted(addresses, "right") % 2 == 1
 
 
 def _bounds(text: str) -> tuple[bytes, bytes]:
@@ -79,17 +100,58 @@ def _bounds(text: str) -> tuple[bytes, bytes]:
             f"or one of: {', '.join(NAMED_NETWORKS)}."
         ) from None
     prefix = _IPV4_IN_IPV6 if network.version == 4 else b""
-    return prefix + network[0].packed, prefix + network[-1].packed + b"\0"
+    return prefix + network[0].packed, prefix + network[-1].packed + b"\1"
 
 
-def subscriber_and_network(client: bytes) -> tuple[bytes, bytes]:
-    """Return what one subscriber holds of a client's address, and what its provider's block does.
+def cohort_bytes(addresses: Addresses, lengths: Ints) -> Ints:
+    """Return how many bytes of each client one subscriber holds, and how many a provider's block.
 
-    That is the address and its /24, or for IPv6 the /64 and the /48. A host name is both.
+    That is the address and its /24, or for IPv6 the /64 and the /48. A host name is both, whole.
     """
-    if client[:12] == _IPV4_IN_IPV6:
-        return client, client[:15]
-    return (client[:8], client[:6]) if len(client) == 16 else (client, client)
+    is_ipv4 = addresses.astype("S12") == _IPV4_IN_IPV6
+    return np.where(lengths == 16, np.where(is_ipv4, _IPV4_COHORTS, _IPV6_COHORTS), lengths)
+
+
+def clients_of(lines: Lines, rows: Ints, trusted: Networks) -> list[bytes]:
+    """Return what `client_of` makes of each line, or nothing where it names no client."""
+    addresses, others = np.zeros((len(rows), 16), np.uint8), np.empty_like(rows)
+    others = others[: _read_ipv4(lines.text, lines.spans, rows, addresses, others)]
+    clients: list[bytes] = addresses.view("V16").ravel().tolist()
+    if len(others):
+        values = field_values(
+            lines, rows[others], [Field.ADDRESS, Field.FORWARDED_FOR, Field.CLIENT]
+        )
+        for place, chain, forwarded_for, named in zip(others.tolist(), *values, strict=True):
+            before = forwarded_for.replace(b"%20", b" ") + b"," if len(forwarded_for) > 1 else b""
+            found = named and client_of(named, trusted)
+            clients[place] = found or client_of(before + chain, trusted) or b""
+    return clients
+
+
+@byte_kernel
+def _read_ipv4(text: Text, spans: Ints, rows: Ints, addresses: Text, others: Ints) -> int:
+    """Pack the address of each row that has only a bare IPv4 one. List and count the `others`."""
+    count = 0
+    for place in range(len(rows)):
+        fields = spans[rows[place]]
+        is_bare = (
+            not fields[_CLIENT, 0] and fields[_FORWARDED_FOR, 1] <= fields[_FORWARDED_FOR, 0] + 1
+        )
+        octet, value = 12, -1
+        for at in range(np.intp(fields[_ADDRESS, 0]), np.intp(fields[_ADDRESS, 1])):
+            digit = byte_at(text, at) - _ZERO
+            if digit == _DOT - _ZERO and value >= 0 and octet < 15:
+                octet, value = octet + 1, -1
+            else:
+                is_bare &= 0 <= digit <= 9 and value != 0
+                value = digit if value < 0 else value * 10 + digit
+                is_bare &= value < 256
+                addresses[place, octet] = value
+        addresses[place, 10] = addresses[place, 11] = 0xFF
+        if not (is_bare and octet == 15 and value >= 0):
+            others[count] = place
+            count += 1
+    return count
 
 
 def client_of(chain: bytes, trusted: Networks) -> bytes | None:
@@ -98,8 +160,6 @@ def client_of(chain: bytes, trusted: Networks) -> bytes | None:
     Whatever stands further left is the client's own claim. A hop that is no address ends the walk
     at the proxy which reported it.
     """
-    if 0 < len(chain) < 16 and (client := _bare(chain.decode("latin-1"))):
-        return client
     client = None
     for hop in reversed(chain.split(b",")):
         if (hop := hop.strip(b" +")) in (b"", b"-"):

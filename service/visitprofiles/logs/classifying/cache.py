@@ -2,8 +2,9 @@
 
 import inspect
 import secrets
-from collections.abc import Callable
-from typing import Any, get_type_hints
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,76 +14,94 @@ from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.scanning.lines import Lines
 from visitprofiles.logs.scanning.searching import SPACE, Text
+from visitprofiles.logs.scanning.words import byte_at, first_bytes, folded_product, word_at
 from visitprofiles.logs.views import NUMBER_COLUMNS
 
-_MAX_KEY_BYTES = 64 << 20
-"""Verdicts can hold text as long as their keys, so this bounds their memory."""
+VERDICT = np.dtype(
+    [
+        ("outcome", "u1"),  # What the request amounts to
+        ("refusal", "u1"),  # The outcome of a client who is no visitor
+        ("tagged", "u1"),  # The channel that the URL names, which beats the referrer's
+        ("stand_in", "u1"),  # Whose address stands in for the client's
+        *sorted(NUMBER_COLUMNS.items(), key=lambda column: -column[1].itemsize),
+    ],
+    align=True,
+)
+"""One word of notes to the parser, then a row of the views. A verdict fills only its own columns,
+so a line's row is the bitwise OR of its verdicts."""
+
+Columns: TypeAlias = Mapping[str, Any]
+"""Values by a name in VERDICT. One more, under `page` or any other name, can be text."""
+
+_NUMBERS = frozenset(VERDICT.names or ())
+_MAX_TEXT_BYTES = 64 << 20
 _DASH, _DELETE = b"-\x7f"
-_ALL_BITS = np.uint64(2**64 - 1)
+
+
+class Found(NamedTuple):
+    """The verdict on the nth line asked for is `verdicts[entries[n]]`, and likewise its text."""
+
+    entries: Ints
+    verdicts: NDArray[np.void]
+    texts: NDArray[np.object_]
 
 
 class VerdictCache:
-    """Calls `classify` once for each combination of values that it has not seen lately.
+    """Calls `classify` for the lines whose `fields` hold values that it has not seen lately.
 
-    The function's parameters are named for the `Field`s that it takes. An absent field is empty,
-    and an empty one is a dash. It returns a named tuple, whose numbers have the type of the views'
-    column of that name, or else are bytes. At `capacity`, a power of two, the cache is emptied.
+    At `capacity`, a power of two, the cache is emptied. Threads can share it.
     """
 
-    _size: int
+    def __init__(
+        self, classify: Callable[[Lines, Ints], Columns], fields: Sequence[Field], capacity: int
+    ) -> None:
+        self._classify, self._fields, self._capacity = classify, np.array(fields), capacity
+        self._seeds = np.frombuffer(secrets.token_bytes(24), np.uint64).copy()
+        self._lock = threading.Lock()
+        self._clear(0)
 
-    def __init__(self, classify: Callable[..., tuple[Any, ...]], capacity: int) -> None:
-        self._classify, self._capacity = classify, capacity
-        self._fields = [Field[name.upper()] for name in inspect.signature(classify).parameters]
-        self._field_numbers = np.array(self._fields, np.int64)
-        results = get_type_hints(get_type_hints(classify)["return"])
-        self._verdict_type = np.dtype(
-            [
-                (name, object if hint is str else NUMBER_COLUMNS.get(name, np.uint8))
-                for name, hint in results.items()
-            ]
-        )
-        self._text_names = [name for name, hint in results.items() if hint is str]
-        self._number_names = [name for name in results if name not in self._text_names]
-        self._seeds = np.frombuffer(secrets.token_bytes(24), np.uint64) | np.uint64(1)
-        self._clear()
+    @classmethod
+    def of_values(cls, classify: Callable[..., Any], capacity: int) -> Self:
+        """Cache a function whose parameters are named for `Field`s, and which gives a named tuple.
 
-    def look_up(self, lines: Lines, rows: Ints) -> dict[str, NDArray[Any]]:
-        """Return each field of the verdicts on `rows`."""
-        most = self._capacity // 2
-        if len(rows) > most:
-            parts = [self.look_up(lines, rows[at : at + most]) for at in range(0, len(rows), most)]
-            return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        if self._size + len(rows) > self._capacity or self._key_bytes > _MAX_KEY_BYTES:
-            self._clear()
+        To it, an absent field is empty, and an empty one is a dash.
+        """
+        fields = [Field[name.upper()] for name in inspect.signature(classify).parameters]
 
-        words = np.ndarray(len(lines.text) - 7, "<u8", lines.text.data, strides=(1,))
+        def classify_each(lines: Lines, rows: Ints) -> Columns:
+            verdicts = list(map(classify, *field_values(lines, rows, fields)))
+            return dict(zip(verdicts[0]._fields, zip(*verdicts, strict=True), strict=True))
+
+        return cls(classify_each, fields, capacity)
+
+    def look_up(self, lines: Lines, rows: Ints) -> Found:
         entries, new = np.empty((2, len(rows)), np.int64)
-        _hash_fields(words, lines.spans, rows, self._field_numbers, self._seeds, entries)
-        if count := _find_entries(self._table, self._size, entries, new):
-            self._add(field_values(lines, rows[new[:count]], self._fields))
-        numbers = self._numbers.take(entries)
-        texts = {name: values.take(entries) for name, values in self._texts.items()}
-        return {name: numbers[name] for name in self._number_names} | texts
+        _hash_fields(lines.text, lines.spans, rows, self._fields, self._seeds, entries)
+        with self._lock:
+            if self._size + len(rows) > len(self._verdicts) or self._text_bytes > _MAX_TEXT_BYTES:
+                self._clear(max(self._capacity, 1 << len(rows).bit_length()))
+            if count := _find_entries(self._table, self._size, entries, new):
+                self._add(lines, rows[new[:count]])
+            return Found(entries, self._verdicts, self._texts)
 
-    def _add(self, fields: list[list[bytes]]) -> None:
+    def _add(self, lines: Lines, rows: Ints) -> None:
         # Until the verdicts are in, the cache counts as full: a failure then leaves none behind.
-        start, self._size = self._size, self._capacity
-        stop = start + len(fields[0])
-        verdicts = np.fromiter(map(self._classify, *fields), self._verdict_type, stop - start)
-        self._numbers[start:stop] = verdicts[self._number_names]
-        for name, texts in self._texts.items():
-            texts[start:stop] = verdicts[name]
-            self._key_bytes += sum(map(len, verdicts[name]))
-        self._size = stop
+        added, self._size = slice(self._size, self._size + len(rows)), len(self._verdicts)
+        for name, values in self._classify(lines, rows).items():
+            if name in _NUMBERS:
+                self._verdicts[name][added] = values
+            else:
+                if not len(self._texts):
+                    self._texts = np.empty(len(self._verdicts), object)
+                self._texts[added] = np.fromiter(values, object)
+                self._text_bytes += sum(map(len, values))
+        self._size = added.stop
 
-    def _clear(self) -> None:
-        self._table = np.zeros((2 * self._capacity, 2), np.int64)
-        # A verdict's numbers lie together, so that reading them costs one miss of the CPU's cache.
-        record = [(name, self._verdict_type[name]) for name in self._number_names]
-        self._numbers = np.zeros(self._capacity, np.dtype(record, align=True))
-        self._texts = {name: np.zeros(self._capacity, object) for name in self._text_names}
-        self._size, self._key_bytes = 0, 0
+    def _clear(self, capacity: int) -> None:
+        """The arrays are new, as another thread may still read the old ones."""
+        self._table = np.zeros((2 * capacity, 2), np.int64)
+        self._verdicts, self._texts = np.zeros(capacity, VERDICT), np.empty(0, object)
+        self._size, self._text_bytes = 0, 0
 
 
 def field_values(lines: Lines, rows: Ints, fields: list[Field]) -> list[list[bytes]]:
@@ -100,25 +119,25 @@ def joined_values(lines: Lines, rows: Ints, fields: list[Field]) -> bytes:
 
 @byte_kernel
 def _hash_fields(
-    words: Ints, spans: Ints, rows: Ints, fields: Ints, seeds: Ints, digests: Ints
+    text: Text, spans: Ints, rows: Ints, fields: Ints, seeds: Ints, digests: Ints
 ) -> None:
-    """Write a 64-bit hash of each row, which secret seeds keep clients from making collide.
-
-    `words[i]` is the eight bytes from `i`.
-    """
+    """Write a 64-bit hash of each row, which secret seeds keep clients from making collide."""
+    start, for_text, for_length = seeds[0], seeds[1], seeds[2]
     for position in range(len(rows)):
-        state = seeds[0]
-        for field in fields:
-            at, end = np.intp(spans[rows[position], field, 0]), spans[rows[position], field, 1]
+        row, state = np.uintp(rows[position]), start
+        for place in range(len(fields)):
+            field = np.uintp(fields[place])
+            at = np.intp(spans[row, field, 0])
             if at:
-                state = (state ^ np.uint64((end - at) << 8 | field)) * seeds[1]
-            while at < end:
-                word = words[at]
-                if end - at < 8:
-                    word &= _ALL_BITS >> np.uint64(64 - 8 * (end - at))
-                state = (state ^ state >> np.uint64(29) ^ word) * seeds[1]
-                state = (state ^ state >> np.uint64(32)) * seeds[2]
-                at += 8
+                left = spans[row, field, 1] - at
+                state = folded_product(np.uint64(left << 8 | place) ^ for_length, state)
+                while left > 16:
+                    low, high = word_at(text, at), word_at(text, at + 8)
+                    state = folded_product(low ^ for_text, high ^ state)
+                    at, left = at + 16, left - 16
+                low = first_bytes(word_at(text, at), left)
+                high = first_bytes(word_at(text, at + 8), left - 8)
+                state = folded_product(low ^ for_text, high ^ state)
         digests[position] = state | np.uint64(1)
 
 
@@ -131,7 +150,7 @@ def _find_entries(table: Ints, size: int, digests: Ints, new: Ints) -> int:
     count, mask = 0, len(table) - 1
     for position in range(len(digests)):
         digest = digests[position]
-        slot = (digest >> 40) & mask
+        slot = (digest >> 24) & mask
         while table[slot, 0] and table[slot, 0] != digest:
             slot = (slot + 1) & mask
         if not table[slot, 0]:
@@ -146,11 +165,11 @@ def _join_values(text: Text, spans: Ints, joined: Text) -> int:
     """Copy the text of each span, and a NUL after it. Return the length of it all."""
     to = 0
     for item in range(len(spans)):
-        start, end = spans[item, 0], spans[item, 1]
-        value, copy = text[start:end], joined[to:]
-        for at in range(len(value)):
-            copy[at] = value[at] if value[at] >= SPACE else _DELETE
-        to += len(value)
+        start, end = np.intp(spans[item, 0]), spans[item, 1]
+        for at in range(end - start):
+            byte = byte_at(text, start + at)
+            joined[np.uintp(to + at)] = byte if byte >= SPACE else _DELETE
+        to += end - start
         if start and start == end:
             joined[to] = _DASH
             to += 1

@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from visitprofiles.logs.classifying.channels import host_channel
+from visitprofiles.logs.classifying.keyed_hash import KeyedHash
 from visitprofiles.logs.classifying.pages import Pages
 from visitprofiles.logs.classifying.urls import (
     canonical_host,
@@ -12,8 +13,8 @@ from visitprofiles.logs.classifying.urls import (
     page_hash,
     split_absolute,
 )
-from visitprofiles.logs.classifying.visitors import KeyedHash
 from visitprofiles.logs.views import Channel, TrafficSource
+from visitprofiles.settings import LogSettings
 
 _SEARCH_HOST = re.compile(
     r"(?:(?:www|m|[a-z]{2}|encrypted|r|html|lite|start|search|images?)\.)*"
@@ -39,8 +40,8 @@ _DIRECT = ReferrerVerdict(TrafficSource.DIRECT, channel=Channel.DIRECT)
 class Referrers:
     """Whether a link is the site's own is decided later, as most logs do not name their host."""
 
-    def __init__(self, pages: Pages, keyed_hash: KeyedHash) -> None:
-        self._pages, self._keyed_hash = pages, keyed_hash
+    def __init__(self, pages: Pages, settings: LogSettings) -> None:
+        self._pages, self._hash = pages, KeyedHash(settings, b"host ")
         self._host = lru_cache(_CACHED_HOSTS)(self._classify_host)
 
     def classify(self, referrer: bytes) -> ReferrerVerdict:
@@ -57,7 +58,7 @@ class Referrers:
         host = canonical_host(logged)
         channel = referring_channel(host)
         source = TrafficSource.SEARCH if channel == Channel.SEARCH else TrafficSource.LINK
-        digest = self._keyed_hash(b"host " + host.removeprefix("www.").encode())
+        digest = self._hash(host.removeprefix("www.").encode())
         return ReferrerVerdict(source, 0, digest >> 48 or 1, int(channel))
 
 

@@ -1,69 +1,63 @@
 """Who made a request, as keyed hashes."""
 
-from functools import lru_cache
-from hashlib import blake2b
+from operator import add
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
-from visitprofiles.logs.classifying.addresses import Networks, client_of, subscriber_and_network
+import numpy as np
+
+from visitprofiles.arrays import Ints
+from visitprofiles.logs.classifying.addresses import (
+    Addresses,
+    Networks,
+    client_of,
+    clients_of,
+    cohort_bytes,
+)
 from visitprofiles.logs.classifying.agents import (
     RobotAgents,
     agent_identity,
     decoded_agent,
     prefetches_next_page,
 )
+from visitprofiles.logs.classifying.cache import Columns, VerdictCache, field_values
 from visitprofiles.logs.classifying.devices import device_of
 from visitprofiles.logs.classifying.escapes import unescape
+from visitprofiles.logs.classifying.keyed_hash import KeyedHash
+from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.outcomes import Outcome
+from visitprofiles.logs.scanning.lines import Lines, join, lengths_of
 from visitprofiles.logs.views import Flag
 from visitprofiles.settings import LogSettings
 
 VIA_PROXY, VIA_CDN = 1, 2
 """Whose address stands in for a client's."""
+VISITOR_FIELDS = (
+    Field.ADDRESS,
+    Field.FORWARDED_FOR,
+    Field.CLIENT,
+    Field.USER_AGENT,
+    Field.VISITOR_ID,
+)
 
 _CDNS = ("cloudflare", "fastly")
-_CACHED_AGENTS = 20_000
+_CACHED_AGENTS = 1 << 16
 _MAX_LOGGED_AGENT_BYTES = 2048
 _MAX_PROXIES = 32
 """More trusted addresses than this among the clients are an intranet's people."""
+_COLUMNS = "refusal visitor address network agent flags stand_in device browser"
 _NO_ID = {b"", b"-", b"null", b"undefined", b"deleted"}
-_HAS_ID = int(Flag.HAS_ID)
 
 
-class KeyedHash:
-    """Gives 64 bits that nobody can trace back without the visitor key."""
-
-    def __init__(self, settings: LogSettings, prefix: bytes = b"") -> None:
-        secret = settings.visitor_key.get_secret_value() if settings.visitor_key else ""
-        self._hasher = blake2b(key=blake2b(secret.encode()).digest(), digest_size=8)
-        self._hasher.update(b"\0" + prefix)  # Takes in the key's block once, not in every copy.
-
-    def __call__(self, identity: bytes) -> int:
-        hasher = self._hasher.copy()
-        hasher.update(identity)
-        return int.from_bytes(hasher.digest())
-
-
-class VisitorVerdict(NamedTuple):
-    outcome: int
-    visitor: int = 0
-    address: int = 0
-    network: int = 0
+class _AgentVerdict(NamedTuple):
+    refusal: int = 0
+    identity: bytes = b""
     agent: int = 0
     flags: int = 0
-    stand_in: int = 0
-    device: int = 0
-    browser: int = 0
-
-
-class _Agent(NamedTuple):
-    identity: bytes
-    digest: int
-    flags: int
     device: int = 0
 
 
-_ROBOT, _NOBODY = VisitorVerdict(Outcome.ROBOT), VisitorVerdict(Outcome.NO_VISITOR)
+_ROBOT, _NOT_LOGGED = _AgentVerdict(Outcome.ROBOT.value), _AgentVerdict()
 
 
 class Visitors:
@@ -71,13 +65,13 @@ class Visitors:
 
     def __init__(self, settings: LogSettings) -> None:
         self._by_id, self._by_browser, self._of_cohort = (
-            KeyedHash(settings, prefix).__call__ for prefix in (b"id ", b"at ", b"of ")
+            KeyedHash(settings, prefix) for prefix in (b"id ", b"at ", b"of ")
         )
         self._trusted = Networks(settings.trusted_proxies)
         self._cdns = Networks(_CDNS)
         self._stand_ins = Networks([*_CDNS, *settings.trusted_proxies])
         self._robots = RobotAgents(settings)
-        self._agent = lru_cache(_CACHED_AGENTS)(self._classify_agent)
+        self._agents = VerdictCache.of_values(self._classify_agent, _CACHED_AGENTS)
         self._proxies: set[bytes] = set()
 
     @property
@@ -99,58 +93,67 @@ class Visitors:
             return None
         return self._by_browser(client + agent_identity(decoded_agent(_encoded(user_agent))))
 
-    def classify(
-        self,
-        address: bytes,
-        forwarded_for: bytes,
-        client: bytes,
-        user_agent: bytes,
-        visitor_id: bytes,
-    ) -> VisitorVerdict:
-        if (agent := self._agent(user_agent[:_MAX_LOGGED_AGENT_BYTES])) is None:
-            return _ROBOT
-        identity, agent_hash, flags, device = agent
-        if len(forwarded_for) > 1:
-            address = forwarded_for.replace(b"%20", b" ") + b"," + address
-        found = (client and client_of(client, self._trusted)) or client_of(address, self._trusted)
+    def classify(self, lines: Lines, rows: Ints) -> Columns:
+        """Return the verdicts on the VISITOR_FIELDS of some lines."""
+        agents = self._agents.look_up(lines, rows)
+        verdicts = agents.verdicts.take(agents.entries)
+        columns = {name: verdicts[name] for name in _COLUMNS.split()}
+        if len(people := np.flatnonzero(columns["refusal"] == 0)):
+            identities = agents.texts.take(agents.entries[people]).tolist()
+            found = self._by_address(clients_of(lines, rows[people], self._trusted), identities)
+            for name, values in found.items():
+                columns[name][people] = values
+            if len(named := people[lines.spans[rows[people], Field.VISITOR_ID, 0] > 0]):
+                self._put_ids(columns, named, *field_values(lines, rows[named], [Field.VISITOR_ID]))
+        return columns
 
-        visitor = address_hash = network_hash = stand_in = browser = 0
-        if found:
-            visitor = self._by_browser(found + identity)
-            if found in self._stand_ins:
-                # The people behind a proxy are no cohort, so each browser counts as an address.
-                address_hash = network_hash = visitor >> 32 or 1
-                stand_in = self._stand_in(found)
-            else:
-                subscriber, network = subscriber_and_network(found)
-                address_hash = self._of_cohort(subscriber) >> 32 or 1
-                network_hash = self._of_cohort(network) >> 32 or 1
-        if visitor_id and (given := _clean_id(visitor_id)) is not None:
-            browser = 0 if stand_in else visitor >> 32
-            visitor, flags, stand_in = self._by_id(given), flags | _HAS_ID, 0
-        elif not found:
-            return _NOBODY
-        hashes = visitor, address_hash, network_hash, agent_hash
-        # A named tuple's own constructor would take a tenth of a new visitor's time.
-        return tuple.__new__(VisitorVerdict, (0, *hashes, flags, stand_in, device, browser))
+    def _by_address(self, clients: list[bytes], identities: list[bytes]) -> Columns:
+        browsers = list(map(add, clients, identities))
+        text, ranges = join(browsers, lengths_of(browsers))
+        (starts, ends), lengths = ranges.T.copy(), lengths_of(clients)
+        visitors = self._by_browser.of_ranges(text, starts, ends)
+        addresses = np.array(clients, "S16")
+        ends = (starts + cohort_bytes(addresses, lengths)).ravel()
+        cohorts = self._of_cohort.of_ranges(text, np.concatenate([starts, starts]), ends)
+        cohorts, is_found = cohorts.reshape(2, -1), lengths > 0
+        stand_ins = np.zeros(len(clients), np.uint8)
+        if (is_shared := self._stand_ins.includes(addresses) & is_found).any():
+            # The people behind a proxy are no cohort, so each browser counts as an address.
+            cohorts[:, is_shared] = visitors[is_shared]
+            stand_ins[is_shared] = self._whose(addresses[is_shared])
+        address, network = np.maximum(cohorts >> 32, 1) * is_found
+        return {
+            "refusal": ~is_found * Outcome.NO_VISITOR.value,
+            "visitor": visitors * is_found,
+            "address": address,
+            "network": network,
+            "stand_in": stand_ins,
+        }
 
-    def _stand_in(self, address: bytes) -> int:
-        if address in self._cdns:
-            return VIA_CDN
+    def _whose(self, stand_ins: Addresses) -> Ints:
+        is_cdn = self._cdns.includes(stand_ins)
         if self.has_few_proxies:
-            self._proxies.add(address)
-        return VIA_PROXY
+            self._proxies.update(stand_ins[~is_cdn].tolist())
+        return np.where(is_cdn, VIA_CDN, VIA_PROXY)
 
-    def _classify_agent(self, logged: bytes) -> _Agent | None:
-        """Return None for a robot. A format may log no agent at all."""
-        if not logged:
-            return _Agent(b"", 0, 0)
-        if self._robots.includes(agent := decoded_agent(logged)):
-            return None
-        flags = Flag.KNOWN_PERSON * self._robots.is_listed_as_human(agent)
-        flags |= Flag.PREFETCHING_BROWSER * prefetches_next_page(agent)
+    def _put_ids(self, columns: Columns, places: Ints, logged: list[bytes]) -> None:
+        ids = list(map(_clean_id, logged))
+        places = places[lengths_of(ids) > 0]
+        is_own = columns["stand_in"][places] == 0
+        columns["browser"][places] = (columns["visitor"][places] >> 32) * is_own
+        columns["visitor"][places] = [self._by_id(given) for given in ids if given]
+        columns["flags"][places] |= Flag.HAS_ID.value
+        columns["stand_in"][places] = columns["refusal"][places] = 0
+
+    def _classify_agent(self, user_agent: bytes) -> _AgentVerdict:
+        if not user_agent:
+            return _NOT_LOGGED
+        if self._robots.includes(agent := decoded_agent(user_agent[:_MAX_LOGGED_AGENT_BYTES])):
+            return _ROBOT
+        flags = Flag.KNOWN_PERSON.value * self._robots.is_listed_as_human(agent)
+        flags |= Flag.PREFETCHING_BROWSER.value * prefetches_next_page(agent)
         identity, device = agent_identity(agent), device_of(agent.decode("latin-1"))
-        return _Agent(identity, self._of_cohort(identity) >> 32 or 1, int(flags), int(device))
+        return _AgentVerdict(0, identity, self._of_cohort(identity) >> 32 or 1, flags, int(device))
 
 
 def _encoded(text: str | None) -> bytes:

@@ -40,6 +40,7 @@ def open_arrays(lines: Lines) -> None:
         start, end, _ = lines.places[row].tolist()
         array = _ARRAY.match(lines.text.data, start, min(end, start + _MAX_PREAMBLE_BYTES))
         if array and lines.text[end - 1] in (_CLOSE_BRACKET, _CLOSE_BRACE):
+            lines.own_text()
             stop = _one_entry_a_line(lines.text, array.end(), end)
             if stop == end - 1 or (stop < end and lines.text[start] == _OPEN_BRACE):
                 lines.spans[row, Field.MESSAGE] = array.end(), stop

@@ -145,6 +145,7 @@ def unescape_once(lines: Lines, rows: Ints) -> None:
     ]
     if not len(escapes):
         return
+    lines.own_text()
     places = np.searchsorted(escapes, spans)
     for at, which in np.argwhere(places[..., 1] > places[..., 0]).tolist():
         start, end = spans[at, which].tolist()

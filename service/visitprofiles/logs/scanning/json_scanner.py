@@ -41,12 +41,12 @@ from visitprofiles.logs.scanning.searching import (
     QUOTE,
     SPACE,
     Text,
-    byte_at,
     find,
     find_quote,
 )
 from visitprofiles.logs.scanning.text_scanner import UNRECOGNISED
 from visitprofiles.logs.scanning.times import NO_STAMP, compile_styles
+from visitprofiles.logs.scanning.words import byte_at
 
 TOO_DEEP = -int(Outcome.TOO_DEEP)
 
@@ -202,6 +202,7 @@ def read_objects(lines: Lines, rows: Ints, tables: JsonTables, first_format: int
     An object is a request if it has a time, a target or an event's name, and a status, address or
     visitor id. A line that is one JSON string is an envelope.
     """
+    lines.own_text()
     values, stack = np.zeros((3, SLOTS), np.intp), np.zeros(MAX_JSON_DEPTH + 1, np.intp)
     given = tables.trie, tables.formats, first_format, _STYLES
     found = lines.kinds, lines.spans, lines.stamps

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.scanning.searching import Text, split_lines
+from visitprofiles.logs.scanning.words import STRIDE
 
 Items = Sequence[bytes | None]
 """Kafka messages or blocks of a file. Each holds any number of whole lines."""
 
-PADDING = 8
-"""Bytes before and after the text. So no field starts at 0, and any can be read by the word."""
+PADDING = STRIDE
+"""Bytes before and after the text. So no field starts at 0, and any can be read in strides."""
 
 
 @dataclass
@@ -67,6 +68,11 @@ class Lines:
     def arrays(self) -> tuple[NDArray[Any], ...]:
         return self.places, self.kinds, self.spans, self.stamps, self.is_event
 
+    def own_text(self) -> None:
+        """Call this before changing the text. A view of another array is the caller's."""
+        if isinstance(self.text.base, np.ndarray):
+            self.text = self.text.copy()
+
     def take(self, rows: Ints) -> Self:
         return type(self)(self.text, *(array.take(rows, axis=0) for array in self.arrays))
 
@@ -112,11 +118,14 @@ def lengths_of(items: Items) -> Ints:
 
 
 def join(items: Items, lengths: Ints) -> tuple[Text, Ints]:
-    """Return a copy of the items in one buffer, which scanning may change, and each one's range."""
+    """Return the items in one padded buffer, which may be their own, and each one's range."""
     padding = bytes(PADDING)
     if isinstance(items, PackedItems):
         start, end = items.ranges[0, 0], items.ranges[-1, 1]
-        parts, ranges = [items.text[start:end].data], items.ranges + (PADDING - start)
+        ranges = items.ranges + (PADDING - start)
+        if start >= PADDING and end + PADDING <= len(items.text) and items.text.flags.writeable:
+            return items.text[start - PADDING : end + PADDING], ranges
+        parts = [items.text[start:end].data]
     else:
         parts, ranges = filter(None, items), np.empty((len(items), 2), np.int64)  # type: ignore[assignment]
         ranges[:, 1] = lengths.cumsum() + PADDING

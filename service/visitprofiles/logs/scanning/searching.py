@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from visitprofiles.arrays import Ints
-from visitprofiles.kernels import byte_kernel, inlined, memchr
+from visitprofiles.kernels import byte_kernel, inlined
+from visitprofiles.logs.scanning.words import STRIDE, byte_at, distance_to
 
 Text: TypeAlias = NDArray[np.uint8]
 
@@ -14,17 +15,14 @@ NEWLINE, SPACE, QUOTE, BACKSLASH = b'\n "\\'
 
 
 @inlined
-def byte_at(text: Text, at: int) -> int:
-    """`text[at]` for tight loops: numba checks a signed index for counting from the end."""
-    return text[np.uintp(at)]  # type: ignore[no-any-return]
-
-
-@inlined
 def find(text: Text, byte: int, at: int, end: int) -> int:
     """Return where `byte` first occurs, or `end`."""
-    base = np.intp(text.ctypes.data)
-    found: int = memchr(base + at, np.intc(byte), end - at) if at < end else 0
-    return found - base if found else end  # type: ignore[return-value]
+    while at < end:
+        distance: int = distance_to(text, at, byte)
+        if distance < STRIDE:
+            return at + distance if at + distance < end else end
+        at += STRIDE
+    return end
 
 
 @inlined
@@ -33,9 +31,9 @@ def find_quote(text: Text, at: int, end: int) -> int:
     while True:
         quote = find(text, np.intp(QUOTE), at, end)  # type: ignore[arg-type]
         before = quote
-        while before > at and text[before - 1] == BACKSLASH:
+        while byte_at(text, before - 1) == BACKSLASH and before > at:
             before -= 1
-        if quote == end or (quote - before) % 2 == 0:
+        if (quote - before) & 1 == 0 or quote == end:
             return quote
         at = quote + 1
 

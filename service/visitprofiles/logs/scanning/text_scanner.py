@@ -5,7 +5,7 @@ from visitprofiles.kernels import byte_kernel, inlined
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.formats.templates import Reader
 from visitprofiles.logs.outcomes import MAX_LINE_BYTES, Outcome
-from visitprofiles.logs.scanning.searching import QUOTE, SPACE, Text, byte_at, find_quote
+from visitprofiles.logs.scanning.searching import QUOTE, SPACE, Text, find_quote
 from visitprofiles.logs.scanning.text_steps import (
     FIELD,
     LENGTH,
@@ -20,6 +20,7 @@ from visitprofiles.logs.scanning.text_steps import (
     TAKE_WITH_SPACE,
 )
 from visitprofiles.logs.scanning.times import NO_STAMP, read_time
+from visitprofiles.logs.scanning.words import byte_at, same_bytes
 
 BLANK, UNRECOGNISED, TOO_LONG = (
     -int(outcome) for outcome in (Outcome.BLANK, Outcome.UNRECOGNISED, Outcome.LINE_TOO_LONG)
@@ -59,13 +60,9 @@ def _run(
             else:
                 while at < end and table[byte_at(text, at)] == TAKE:
                     at += 1
-            same = 0
-            while same < length and at + same < end:
-                if byte_at(text, at + same) != byte_at(table, LITERAL + same):
-                    break
-                same += 1
+            same = min(same_bytes(text, at, table, LITERAL), end - at)
             action = table[byte_at(text, at)] if at < end else STOP
-            if same == length and (length or action == STOP):
+            if same >= length and (length or action == STOP):
                 break
             if action == STOP or (reader == _QUOTED and same > 1):
                 return -1, stamp, step

@@ -13,7 +13,8 @@ from visitprofiles.arrays import Ints
 from visitprofiles.errors import UserError
 from visitprofiles.kernels import inlined
 from visitprofiles.logs.formats.time_styles import MONTHS, parts_of
-from visitprofiles.logs.scanning.searching import SPACE, Text, byte_at
+from visitprofiles.logs.scanning.searching import SPACE, Text
+from visitprofiles.logs.scanning.words import byte_at
 
 NO_STAMP = -1
 

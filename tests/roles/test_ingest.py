@@ -99,7 +99,7 @@ def test_the_lines_around_it_keep_their_w3c_headers(fragile_parser):
     reordered = b"#Fields: c-ip cs-uri-stem cs-method sc-status date time\n"
     reordered += b"203.0.113.9 /b GET 200 2020-01-01 10:00:01\n" * 9
     items = blocks.add(line * 9 + b"poison\n" + line * 9 + reordered + b"poison\n")
-    parsed = BatchParser(SETTINGS).parse(Batch(0, items, "1", 0, False))
+    parsed = BatchParser(SETTINGS).parse(Batch(items, [])).parsed
     assert parsed.views["page"].to_list() == ["/a"] * 18 + ["/b"] * 9
     assert (parsed.outcomes["parser_error"], sum(parsed.outcomes.values())) == (2, 30)
 

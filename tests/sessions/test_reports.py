@@ -14,7 +14,7 @@ from visitprofiles.logs.classifying.beacons import beacon_target
 from visitprofiles.logs.views import Channel, Flag, Kind
 from visitprofiles.sessions import open_session, whole_window
 from visitprofiles.settings import Settings
-from visitprofiles.store.contract import open_rows
+from visitprofiles.store.contract import open_pages, open_rows
 
 SITE = "https://example.com"
 
@@ -45,7 +45,9 @@ def paths(lines, **settings):
 
 
 def open_path(lines):
-    views = open_rows(parse(*lines).views, 0).select("time_ms", "page").rows()
+    table = parse(*lines).views
+    rows = open_rows(table, 0)
+    views = list(zip(table["time_ms"].gather(rows), open_pages(table, rows), strict=True))
     return open_session(views, Settings(), max(views)[0])
 
 

@@ -46,4 +46,4 @@ async def test_a_cancelled_read_loses_nothing():
     with pytest.raises(TimeoutError):
         await asyncio.wait_for(source.read(), 0.01)
     may_go_on.set()
-    assert (await source.read()).batches[0].items == [b"line"]
+    assert (await source.read()).items == [b"line"]

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from tests.support.log_lines import NOW_MS, Hit, combined
 from visitprofiles.logs import LogParser
 from visitprofiles.settings import LogSettings
-from visitprofiles.sources.kafka.records import read_records
-from visitprofiles.sources.kafka.wire import Position, committed_records
+from visitprofiles.sources.kafka.records import RecordBuffer
+from visitprofiles.sources.kafka.wire import Position, committed_batches
 
 PAYLOADS = st.none() | st.binary(max_size=300)
 RECORDS = st.lists(
@@ -22,6 +22,12 @@ RECORDS = st.lists(
     min_size=1,
     max_size=6,
 )
+
+
+def read_records(batches, first_offset):
+    buffer = RecordBuffer()
+    buffer.add(batches, first_offset)
+    return buffer.finish()
 
 
 def batch_of(records, first_offset=0, codec=0, has_brokers_time=False):
@@ -65,7 +71,8 @@ def test_messages_in_the_old_format_are_read():
         return struct.pack("!qiI", offset, 4 + len(body), zlib.crc32(body)) + body
 
     answer = {"message_set": message(7, b"a") + message(8, b"b"), "aborted_transactions": None}
-    records, position = committed_records(answer, Position(8))
+    batches, position = committed_batches(answer, Position(8))
+    records = read_records(batches, 8)
     assert (list(zip(*records, strict=True)), position) == ([(b"b", 99, 8)], Position(9))
 
 
@@ -76,3 +83,24 @@ def test_the_parser_reads_packed_records_as_it_does_a_list_and_leaves_them_uncha
         ours, theirs = (LogParser(LogSettings()).parse(x, now_ms=NOW_MS) for x in (items, expected))
         assert (ours.views.rows(), ours.outcomes) == (theirs.views.rows(), theirs.outcomes)
     assert list(packed) == [value or b"" for value in values]
+
+
+def test_a_damaged_partition_costs_the_others_nothing():
+    first, last = (batch_of([(5, None, value, [])], 7, codec=3) for value in (b"a" * 900, b"b"))
+    buffer = RecordBuffer()
+    assert buffer.add([first], 0) == 1
+    for damaged in (first[:-20], batch_of([(5, None, b"c", [])])[:-1]):
+        with pytest.raises(CorruptRecordException):
+            buffer.add([first, damaged], 0)
+    assert buffer.add([last], 0) == 1
+    assert list(buffer.finish().values) == [b"a" * 900, b"b"]
+
+
+def test_memory_is_used_again_only_once_no_record_refers_to_it():
+    def read(value):
+        return read_records([batch_of([(0, None, value, [])])], 0).values
+
+    held = [read(b"%d" % n).text[1:] for n in range(10)]
+    copies, address = [it.tobytes() for it in held], read(b"a").text.ctypes.data
+    assert read(b"b").text.ctypes.data == address
+    assert [it.tobytes() for it in held] == copies

@@ -188,11 +188,11 @@ async def test_an_evicted_window_takes_its_cursors_along(connect, redis_url, uni
 
 async def test_steady_visitors_stay_near_the_cap(connect, redis_url, unique):
     store = await connect()
-    for step in range(400):
+    for step in range(600):
         views = views_of([(visitor, START_MS + step, "/") for visitor in range(5)])
         await store.add_open_views(views, START_MS)
     client = client_of(redis_url)
     sizes = [client.zcard(key) for key in client.scan_iter(f"visitprofiles:{{{unique}:*")]
     assert len(sizes) == 5
-    assert max(sizes) < 200  # Passed by chance once in 100 million runs.
+    assert max(sizes) < 350  # Passed by chance once in 50 million runs.
     assert len(await store.open_views(3)) == 50

@@ -6,10 +6,11 @@ from tests.support.views import START_MS
 from visitprofiles.clock import now_ms
 from visitprofiles.logs import VIEWS_SCHEMA, Parsed
 from visitprofiles.roles.ingest.loop import Ingest
+from visitprofiles.roles.ingest.parsing import ParsedBatch
 from visitprofiles.roles.ingest.write_buffer import WriteBuffer
 from visitprofiles.roles.model.loop import Modeller
 from visitprofiles.simulation import Site, simulate
-from visitprofiles.sources import Batch, LineSource, ReadResult, SeekResult
+from visitprofiles.sources import Batch, LineSource, Progress, SeekResult
 
 NO_VIEWS = VIEWS_SCHEMA.to_frame()
 
@@ -28,7 +29,7 @@ class ListSource(LineSource):
         start, self._at = self._at, min(self._at + self._batch_lines, len(self._lines))
         lag, offsets = len(self._lines) - self._at, range(start, self._at)
         items = self._lines[start : self._at]
-        return ReadResult([Batch(0, items, str(self._at), lag, lag > 0, None, offsets)])
+        return Batch(items, [Progress(0, len(items), str(self._at), lag, lag > 0)], None, offsets)
 
 
 def simulated_views(hours, sessions_per_minute, start_ms=START_MS):
@@ -41,7 +42,8 @@ async def store_views(service, views, now_ms, partition=0, is_behind=False):
     ledger = await service.store.ledger()
     cursor = ledger.cursors.get(partition, "0")
     buffer = WriteBuffer(ledger, SeekResult({partition: cursor}))
-    buffer.add(Batch(partition, [], str(int(cursor) + 1), 0, is_behind), Parsed(views))
+    progress = Progress(partition, len(views), str(int(cursor) + 1), 0, is_behind)
+    buffer.add(ParsedBatch.of([progress], Parsed(views)))
     entry = await buffer.entry(ledger, service.store, service.settings, now_ms)
     assert await service.store.append(entry)
 

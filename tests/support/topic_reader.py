@@ -40,9 +40,9 @@ class TopicReader:
         await self.source.confirm()
         if result:
             self.errors += [str(result.error)] if result.error else []
-            for batch in result.batches:
-                self.items += batch.items
-                self.cursors[batch.partition], self.lags[batch.partition] = batch.cursor, batch.lag
+            self.items += result.items
+            for part in result.progress:
+                self.cursors[part.partition], self.lags[part.partition] = part.cursor, part.lag
             self.source.commit(self.cursors)
 
 

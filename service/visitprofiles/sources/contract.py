@@ -22,25 +22,30 @@ class TopicReplaced(Exception):
     """The topic was recreated, so what was read since the last seek may have skipped records."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    """What follows the last batch of one partition, which may be nothing."""
+class Progress(NamedTuple):
+    """How far a batch has taken one partition."""
 
     partition: int
-    items: Items
+    items: int
+    """How many of the batch's items are this partition's, which may be none."""
     cursor: str
-    """Where to resume after it. Only the source knows what a cursor means."""
+    """Where to resume after them. Only the source knows what a cursor means."""
     lag: int
-    """Records known to follow it."""
+    """Records known to follow them."""
     is_behind: bool
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What one read got of all partitions."""
+
+    items: Items
+    progress: list[Progress]
+    """In the order of the items."""
     record_times_ms: Ints | None = None
     offsets: Ints | None = None
-
-
-class ReadResult(NamedTuple):
-    batches: list[Batch]
     error: KafkaUnavailable | None = None
-    """Why some partitions gave no batch."""
+    """Why some partitions are missing."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ class Source(Protocol):
 
     async def seek(self, stored: Mapping[int, str], now_ms: int) -> SeekResult: ...
 
-    async def read(self) -> ReadResult | None:
+    async def read(self) -> Batch | None:
         """None asks for a new `join`."""
 
     async def confirm(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 
 from visitprofiles.errors import UserError
-from visitprofiles.sources.contract import Batch, Items, ReadResult, SeekResult
+from visitprofiles.sources.contract import Batch, Items, Progress, SeekResult
 
 
 class LineSource:
@@ -30,13 +30,13 @@ class LineSource:
         self._has_started = True
         return SeekResult({0: str(self._read)})
 
-    async def read(self) -> ReadResult:
+    async def read(self) -> Batch:
         """The read outlives a cancellation, which would end a generator for good."""
         self._next = self._next or asyncio.ensure_future(anext(self._batches, []))
         items = await asyncio.shield(self._next)
         self._next = None
         self._read += len(items)
-        return ReadResult([Batch(0, items, str(self._read), lag=0, is_behind=bool(items))])
+        return Batch(items, [Progress(0, len(items), str(self._read), 0, is_behind=bool(items))])
 
     async def confirm(self) -> None:
         """A line once read stays read."""

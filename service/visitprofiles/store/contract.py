@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias
 
+import numpy as np
 import polars as pl
 
-from visitprofiles.logs.views import IS_VIEW, with_reports_marked
+from visitprofiles.arrays import Ints
+from visitprofiles.logs.views import REPORTED_SUFFIX, Flag, Kind
 from visitprofiles.settings import SessionSettings
 
 MAX_OPEN_VIEWS = 50
@@ -198,6 +200,16 @@ def open_ttl_ms(settings: SessionSettings) -> int:
     return settings.timeout_ms + min(settings.timeout_ms, 5 * 60_000)
 
 
-def open_rows(views: pl.DataFrame, since_ms: int) -> pl.DataFrame:
+def open_rows(views: pl.DataFrame, since_ms: int) -> Ints:
     """Return the rows that can belong to a session that is still open."""
-    return with_reports_marked(views.filter(IS_VIEW & (pl.col("time_ms") >= since_ms)))
+    is_view = views["kind"].to_numpy() == Kind.VIEW.value
+    return np.flatnonzero(is_view & (views["time_ms"].to_numpy() >= since_ms))
+
+
+def open_pages(views: pl.DataFrame, rows: Ints) -> pl.Series:
+    """Return the pages of `rows` as an open session has them."""
+    pages = views["page"].gather(rows)
+    is_reported = views["flags"].to_numpy()[rows] & Flag.REPORTED.value > 0
+    if is_reported.any():
+        return (pages + REPORTED_SUFFIX).zip_with(pl.Series(is_reported), pages)
+    return pages

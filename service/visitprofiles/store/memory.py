@@ -27,6 +27,7 @@ from visitprofiles.store.contract import (
     PartitionState,
     ProcessReport,
     ReadingRules,
+    open_pages,
     open_rows,
     open_ttl_ms,
 )
@@ -62,9 +63,11 @@ class MemoryStore:
         self._open.clear()
 
     async def add_open_views(self, views: pl.DataFrame, now_ms: int) -> None:
-        rows = open_rows(views, now_ms - self._ttl_ms) if len(views) else views
-        for part in rows.iter_slices(_VIEWS_PER_TURN):
-            for visitor, time_ms, page in part.select("visitor", "time_ms", "page").iter_rows():
+        rows = open_rows(views, now_ms - self._ttl_ms)
+        for start in range(0, len(rows), _VIEWS_PER_TURN):
+            part = rows[start : start + _VIEWS_PER_TURN]
+            numbers = (views[name].gather(part).to_list() for name in ("visitor", "time_ms"))
+            for visitor, time_ms, page in zip(*numbers, open_pages(views, part), strict=True):
                 _, known = self._open.pop(visitor, (0, ()))
                 merged = sorted({*known, (time_ms, page)})
                 self._open[visitor] = (now_ms, tuple(merged[-MAX_OPEN_VIEWS:]))

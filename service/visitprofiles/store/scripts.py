@@ -4,17 +4,20 @@ A script does not roll back. Its `#!lua` line makes a full Redis refuse it befor
 """
 
 ADD_OPEN_VIEWS = """#!lua
--- KEYS: a visitor for each view. ARGV: the views as JSON, the time to live, the cap, and
--- a random number under 8.
-local call, views, ttl, last = redis.call, cjson.decode(ARGV[1]), ARGV[2], '-' .. (ARGV[3] + 1)
-local turn = tonumber(ARGV[4])
-for i = 1, #KEYS do
-  local key = KEYS[i]
-  call('ZADD', key, '0', views[i])
-  if key ~= KEYS[i + 1] then
-    -- Few visitors are near the cap, so of those with one view, only one in eight is trimmed.
-    if i % 8 == turn or key == KEYS[i - 1] then call('ZREMRANGEBYRANK', key, '0', last) end
-    call('PEXPIRE', key, ttl)
+-- KEYS: visitors. ARGV: the scores and members of all as JSON, a byte for each visitor with its
+-- number of views, the time to live, the cap, and a random number.
+local call, byte = redis.call, string.byte
+local words, counts, ttl = cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
+local last, untrimmed, at = '-' .. (ARGV[4] + 1), ARGV[5] % 16, 0
+for i, key in ipairs(KEYS) do
+  local count = byte(counts, i)
+  call('ZADD', key, unpack(words, at + 1, at + 2 * count))
+  call('PEXPIRE', key, ttl)
+  at, untrimmed = at + 2 * count, untrimmed + count
+  -- Few visitors are near the cap, so only the one with every 16th view is trimmed.
+  if untrimmed >= 16 then
+    call('ZREMRANGEBYRANK', key, '0', last)
+    untrimmed = untrimmed % 16
   end
 end
 """

@@ -14,9 +14,8 @@ from typing import TypeAlias
 import polars as pl
 
 from visitprofiles.clock import now_ms
-from visitprofiles.logs import VIEWS_SCHEMA, Parsed
 from visitprofiles.logs.late_clocks import on_time
-from visitprofiles.roles.ingest.parsing import BatchParser
+from visitprofiles.roles.ingest.parsing import BatchParser, ParsedBatch
 from visitprofiles.roles.ingest.write_buffer import WriteBuffer
 from visitprofiles.roles.loops import STUCK_SECONDS, repeat, until_stopped
 from visitprofiles.roles.observability.reports import RecentLines
@@ -28,15 +27,19 @@ from visitprofiles.store import Entry
 
 _FLUSH_SECONDS = 2.0
 """Small beside the time between models, and long enough for a chunk to compress well."""
-_READ_SECONDS = 0.04
-"""Once caught up, it reads no more often than this, so that batches are worth their overhead."""
+_READ_SECONDS, _WORTHWHILE_ITEMS = 0.2, 10_000
+"""Once caught up, it lets so many items gather before it reads again, but for no longer than this.
+A batch has a fixed cost of some 2,000 lines, and a line should reach lookups within 250 ms."""
+_BACKLOG_RECORDS = 100_000
+"""With so many still to read, open sessions are out of date anyway. They are then written only
+with each chunk, when more of a visitor's views go in one command."""
 _REJOIN_SECONDS = 0.05
 """A pause between assignments, so that a group that keeps changing can't make a busy loop."""
-_NO_VIEWS = VIEWS_SCHEMA.to_frame()
 _log = logging.getLogger(__name__)
 
-_ToParse: TypeAlias = asyncio.Queue[list[Batch] | None]
-_ToWrite: TypeAlias = asyncio.Queue[list[tuple[Batch, Parsed]] | None]
+_ToParse: TypeAlias = asyncio.Queue[Batch | None]
+_ToWrite: TypeAlias = asyncio.Queue[tuple[ParsedBatch, pl.DataFrame] | None]
+"""With each batch, its rows as open sessions have them."""
 
 
 class _CursorsChanged(Exception):
@@ -70,8 +73,8 @@ class Ingest:
         """Ingest until the partitions are reassigned."""
         if (buffer := await until_stopped(self._stop, self._resume())) is None:
             return
-        to_parse: _ToParse = asyncio.Queue(2)
-        to_write: _ToWrite = asyncio.Queue(4)  # Parsing goes on during a flush.
+        to_parse: _ToParse = asyncio.Queue(1)
+        to_write: _ToWrite = asyncio.Queue(8)  # Parsing goes on during a flush.
         try:
             async with asyncio.TaskGroup() as stages:
                 stages.create_task(self._read(to_parse))
@@ -113,49 +116,63 @@ class Ingest:
 
     async def _read_batches(self, to_parse: _ToParse) -> None:
         """It has its own heartbeat, since the writer goes on flushing when nothing is read."""
+        started = time.monotonic()
         while True:
             self._health.heartbeat("reader", STUCK_SECONDS)
-            started = time.monotonic()
-            if (reading := await self._source.read()) is None:
+            before, started = started, time.monotonic()
+            if (batch := await self._source.read()) is None:
                 return
-            if reading.error:
-                self._health.down("kafka", "ingest", reading.error)
+            if batch.error:
+                self._health.down("kafka", "ingest", batch.error)
             elif self._settings.kafka:
                 self._health.up("kafka", "ingest")
-            await to_parse.put(reading.batches)
-            if reading.error or not any(batch.is_behind for batch in reading.batches):
-                await asyncio.sleep(started + _READ_SECONDS - time.monotonic())
+            await to_parse.put(batch)
+            if batch.error or not any(part.is_behind for part in batch.progress):
+                pause = _gathering_seconds(len(batch.items), started - before)
+                await asyncio.sleep(started + pause - time.monotonic())
 
     async def _parse(self, to_parse: _ToParse, to_write: _ToWrite) -> None:
-        while (batches := await to_parse.get()) is not None:
+        while (batch := await to_parse.get()) is not None:
             self._health.heartbeat("parser", STUCK_SECONDS)
             try:
-                parsed = await asyncio.to_thread(list, map(self._parse_batch, batches))
+                result = await asyncio.to_thread(self._parse_batch, batch)
             finally:
                 self._health.heartbeat("parser", math.inf)
-            await to_write.put(list(zip(batches, parsed, strict=True)))
+            await to_write.put(result)
         await to_write.put(None)
 
-    def _parse_batch(self, batch: Batch) -> Parsed:
-        parsed = self._parser.parse(batch)
-        return replace(parsed, views=self._unerased(parsed.views)) if self._erasures else parsed
+    def _parse_batch(self, batch: Batch) -> tuple[ParsedBatch, pl.DataFrame]:
+        result = self._parser.parse(batch)
+        views = self._unerased(result.parsed.views)
+        live = masked(on_time(views, result.parsed.lags_ms, now_ms()), self._rules)
+        return result._replace(parsed=replace(result.parsed, views=views)), live
 
     def _unerased(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._erasures.without(rows, self._rules.epoch_ms)
 
     async def _write(self, to_write: _ToWrite, buffer: WriteBuffer) -> None:
         """1. Open sessions. 2. The chunk, with the cursors. 3. Kafka's offsets, for monitors."""
-        due = time.monotonic() + self._flush_seconds
-        while (results := await _next(to_write, due)) is not None:
-            views = [on_time(it.views, it.lags_ms, now_ms()) for _, it in results if len(it.views)]
-            rows = masked(pl.concat(views), self._rules) if views else _NO_VIEWS
-            await self._store.add_open_views(rows, now_ms())
-            for batch, parsed in results:
-                buffer.add(batch, parsed)
-            if time.monotonic() >= due or buffer.is_urgent():
+        due, has_ended = time.monotonic() + self._flush_seconds, False
+        unopened: list[pl.DataFrame] = []
+        while not has_ended:
+            lag = 0
+            with suppress(TimeoutError):
+                async with asyncio.timeout(due - time.monotonic()):
+                    result = await to_write.get()
+                if result:
+                    batch, live = result
+                    buffer.add(batch)
+                    unopened.append(live)
+                    lag = sum(part.lag for part in batch.progress)
+                has_ended = not result
+            is_due = has_ended or time.monotonic() >= due or buffer.is_urgent()
+            if unopened and (is_due or lag < _BACKLOG_RECORDS):
+                rows = await asyncio.to_thread(pl.concat, unopened) if unopened[1:] else unopened[0]
+                await self._store.add_open_views(rows, now_ms())
+                unopened = []
+            if is_due:
                 await self._flush(buffer)
                 due = time.monotonic() + self._flush_seconds
-        await self._flush(buffer)
 
     async def _flush(self, buffer: WriteBuffer) -> None:
         """With nothing to store, this still finds out whether the store has lost anything."""
@@ -188,9 +205,6 @@ class Ingest:
                 metrics.newest_view.labels(number).set(state.reached_ms / 1000)
 
 
-async def _next(to_write: _ToWrite, due: float) -> list[tuple[Batch, Parsed]] | None:
-    """Return the next results, or none when a flush is due first."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(due - time.monotonic()):
-            return await to_write.get()
-    return []
+def _gathering_seconds(items: int, seconds: float) -> float:
+    """Return the time between reads, given that so many items came in so many seconds."""
+    return min(seconds * _WORTHWHILE_ITEMS / items, _READ_SECONDS) if items else _READ_SECONDS

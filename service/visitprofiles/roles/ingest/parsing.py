@@ -1,15 +1,18 @@
 """Parses batches so that no line can stop the service, and says what looks wrong with them."""
 
 import logging
+from bisect import bisect_right
 from dataclasses import replace
+from itertools import accumulate, pairwise
+from typing import NamedTuple, Self
 
 from visitprofiles.clock import Throttle, now_ms
-from visitprofiles.logs import LogParser, Parsed
+from visitprofiles.logs import Kind, LogParser, Parsed
 from visitprofiles.logs.formats.templates import W3C_HEADER
 from visitprofiles.logs.scanning.scanner import REPEATED_HEADER
 from visitprofiles.roles.observability.status import PARSER_ERROR
 from visitprofiles.settings import LogSettings
-from visitprofiles.sources import Batch, Items
+from visitprofiles.sources import Batch, Items, Progress
 from visitprofiles.sources.blocks import Blocks
 
 _UNRECOGNISED = "A line is in no known format. `visitprofiles check` shows such lines."
@@ -19,6 +22,21 @@ _ADVICE_SECONDS = 3600
 _ADVICE_SUBJECT = 30
 """Advice is known by this many first characters, since figures later in it may vary."""
 _log = logging.getLogger(__name__)
+
+
+class ParsedBatch(NamedTuple):
+    progress: list[Progress]
+    newest_ms: list[int]
+    """The time of each partition's newest view, or 0."""
+    parsed: Parsed
+
+    @classmethod
+    def of(cls, progress: list[Progress], parsed: Parsed) -> Self:
+        views = parsed.views
+        times_ms = views["time_ms"].to_numpy() * (views["kind"].to_numpy() == Kind.VIEW.value)
+        cuts = parsed.items.searchsorted(list(accumulate(part.items for part in progress[:-1])))
+        bounds = pairwise([0, *cuts.tolist(), len(views)] if progress else [])
+        return cls(progress, [int(times_ms[slice(*it)].max(initial=0)) for it in bounds], parsed)
 
 
 class BatchParser:
@@ -32,14 +50,14 @@ class BatchParser:
         """Compile or load the kernels, with a spare parser so that the sample is not counted."""
         LogParser(LogSettings()).parse([_SAMPLE], now_ms=now_ms())
 
-    def parse(self, batch: Batch) -> Parsed:
+    def parse(self, batch: Batch) -> ParsedBatch:
         parsed = self._parse(batch, 0, batch.items)
         if parsed.unrecognised_at is not None and self._errors.allows(_UNRECOGNISED):
             _log.warning(_UNRECOGNISED, extra=_place(batch, parsed.unrecognised_at))
         for advice in parsed.advice:
             if self._advice.allows(advice[:_ADVICE_SUBJECT]):
                 _log.warning("%s", advice)
-        return parsed
+        return ParsedBatch.of(batch.progress, parsed)
 
     def _parse(self, batch: Batch, start: int, items: Items) -> Parsed:
         """Parse the items from `start` on, or some lines of that one.
@@ -50,7 +68,8 @@ class BatchParser:
         if times_ms is not None:
             times_ms = times_ms[start : start + len(items)]
         try:
-            return self._parser.parse(items, now_ms=now_ms(), record_times_ms=times_ms)
+            parsed = self._parser.parse(items, now_ms=now_ms(), record_times_ms=times_ms)
+            return replace(parsed, items=parsed.items + start) if start else parsed
         except Exception:
             if middle := len(items) // 2:
                 halves = [(start, items[:middle]), (start + middle, items[middle:])]
@@ -78,4 +97,6 @@ def _halves(block: bytes) -> list[bytes]:
 def _place(batch: Batch, item: int) -> dict[str, int]:
     if batch.offsets is None:
         return {}
-    return {"partition": batch.partition, "offset": int(batch.offsets[item])}
+    ends = list(accumulate(part.items for part in batch.progress))
+    partition = batch.progress[bisect_right(ends, item)].partition
+    return {"partition": partition, "offset": int(batch.offsets[item])}

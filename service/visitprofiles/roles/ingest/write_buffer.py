@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import polars as pl
 
-from visitprofiles.logs import Kind, Parsed
 from visitprofiles.logs.views import distinct_rows
 from visitprofiles.roles import visitor_sampling as sampling
+from visitprofiles.roles.ingest.parsing import ParsedBatch
 from visitprofiles.roles.observability.status import LOST
 from visitprofiles.roles.row_caps import bucket_counts, cap_of, cut_buckets
 from visitprofiles.settings import Settings
-from visitprofiles.sources import Batch, SeekResult
+from visitprofiles.sources import SeekResult
 from visitprofiles.store import Entry, Ledger, PartitionState, Store, encode_chunk
 
 _FULL_ROWS = 100_000
@@ -48,24 +48,25 @@ class WriteBuffer:
         self._counts = Counter({LOST: start.lost_records})
         self._advice: list[str] = []
 
-    def add(self, batch: Batch, parsed: Parsed) -> None:
-        number = batch.partition
-        self._cursors[number], self._lags[number] = batch.cursor, batch.lag
-        if batch.is_behind:
-            self._at_end.discard(number)
-        else:
-            self._at_end.add(number)
-            self._caught_up.add(number)
-        if parsed.oldest_ms and number in self._unstarted:
-            self._unstarted.remove(number)
-            self._starts[number] = max(parsed.oldest_ms, 0)
+    def add(self, batch: ParsedBatch) -> None:
+        parsed = batch.parsed
         self._counts.update(parsed.outcomes)
         self._advice = list(parsed.advice)
         if len(parsed.views):
             self._views.append(parsed.views)
             self._rows += len(parsed.views)
-            newest_ms = _newest(parsed.views["time_ms"].filter(parsed.views["kind"] == Kind.VIEW))
+        for part, newest_ms in zip(batch.progress, batch.newest_ms, strict=True):
+            number = part.partition
+            self._cursors[number], self._lags[number] = part.cursor, part.lag
             self._reached_ms[number] = max(self._reached_ms.get(number, 0), newest_ms)
+            if part.is_behind:
+                self._at_end.discard(number)
+            else:
+                self._at_end.add(number)
+                self._caught_up.add(number)
+            if parsed.oldest_ms and part.items and number in self._unstarted:
+                self._unstarted.remove(number)
+                self._starts[number] = max(parsed.oldest_ms, 0)
 
     async def filter(self, keep: Callable[[pl.DataFrame], pl.DataFrame]) -> None:
         """Replace the rows with those that `keep` returns of them."""

@@ -5,19 +5,19 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple, TypeAlias
 
 from aiokafka.errors import OffsetOutOfRangeError
 
-from visitprofiles.arrays import Ints
 from visitprofiles.sources.kafka.cluster import FAILURES, Cluster, abandon
+from visitprofiles.sources.kafka.records import RecordBuffer, RecordColumns
 from visitprofiles.sources.kafka.wire import (
     Connection,
     Leader,
     Position,
     TopicMetadata,
-    committed_records,
+    committed_batches,
     raise_for_error,
 )
 
@@ -28,21 +28,19 @@ PARTITION_BYTES = 1 << 20
 _BATCH_RECORDS = 40_000
 """In one round: enough to hide the parser's fixed costs, and parsed well within a second."""
 _MIN_BYTES, _MAX_BYTES = 1 << 18, 1 << 24
-_BUSY_WAIT_MS, _IDLE_WAIT_MS = 50, 150
-"""How long a broker with nothing new may hold up the records of the others."""
+_IDLE_WAIT_MS = 180
+"""After a round with no records, a broker waits so long for one. It holds up the other brokers."""
 _SLOW_SECONDS = 0.5
 """A round waits this long for a broker. A later round collects its answer."""
 _QUOTA_REMINDER_SECONDS = 600
 _log = logging.getLogger(__name__)
 
 
-class FetchedRecords(NamedTuple):
+class FetchedPartition(NamedTuple):
     """What one fetch got of one partition."""
 
     partition: int
-    values: Sequence[bytes]
-    times_ms: Ints
-    offsets: Ints
+    records: int
     next: Position
     lag: int
     wire_bytes: int
@@ -57,7 +55,8 @@ class Truncated(OffsetOutOfRangeError):  # type: ignore[misc]
 
 
 _Wanted: TypeAlias = dict[int, tuple[Leader, Position]]
-_Answers: TypeAlias = dict[int, FetchedRecords | Exception]
+_Answers: TypeAlias = dict[int, dict[str, Any] | Exception]
+"""Each partition's fields as the broker sent them, or why it did not."""
 
 
 class Fetcher:
@@ -81,24 +80,32 @@ class Fetcher:
         failed = self._failed.items()
         return {n: error for n, (leader, error) in failed if leader == topic.leaders[n]}
 
-    async def fetch(self, topic: TopicMetadata) -> list[FetchedRecords]:
+    async def fetch(self, topic: TopicMetadata) -> tuple[RecordColumns, list[FetchedPartition]]:
         """Return what has arrived, which may be nothing."""
         if started := self._start_requests(topic):
             await asyncio.wait(started, timeout=_SLOW_SECONDS)
         elif waiting := [task for _, task in self._in_flight.values()]:
             await asyncio.wait(waiting, timeout=_SLOW_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        fetched = []
+        asked: _Wanted = {}
+        answers: _Answers = {}
         for connection, (wanted, task) in list(self._in_flight.items()):
             if task.done():
                 del self._in_flight[connection]
-                for number, answer in task.result().items():
-                    if isinstance(answer, Exception):
-                        self._failed[number] = wanted[number][0], answer
-                    else:
-                        self._failed.pop(number, None)
-                        fetched.append(answer)
+                asked |= wanted
+                answers |= task.result()
+        if any(map(_wire_bytes, answers.values())):  # Decompressing would stall lookups.
+            records, results = await asyncio.to_thread(_decode_all, answers, asked)
+        else:
+            records, results = _decode_all(answers, asked)
+        fetched = []
+        for number, result in results.items():
+            if isinstance(result, Exception):
+                self._failed[number] = asked[number][0], result
+            else:
+                self._failed.pop(number, None)
+                fetched.append(result)
         self._advance(fetched)
-        return fetched
+        return records, fetched
 
     def _start_requests(self, topic: TopicMetadata) -> list[asyncio.Task[_Answers]]:
         """Return the new requests that should be answered soon."""
@@ -133,20 +140,7 @@ class Fetcher:
             answers = await connection.fetch(self._cluster.settings.topic, wanted, *limits)
         except FAILURES as error:
             return dict.fromkeys(wanted, error)
-
-        def decode_all() -> _Answers:
-            decoded: _Answers = {}
-            for answer in answers:
-                number = answer["partition"]
-                try:
-                    decoded[number] = decode(answer, wanted[number][1])
-                except FAILURES as error:
-                    decoded[number] = error
-            return decoded
-
-        if any(answer["message_set"] for answer in answers):
-            return await asyncio.to_thread(decode_all)  # Decompressing would stall lookups.
-        return decode_all()
+        return {answer["partition"]: answer for answer in answers}
 
     def _is_throttled(self, connection: Connection) -> bool:
         now = time.monotonic()
@@ -156,14 +150,14 @@ class Fetcher:
             _log.warning("Kafka is slowing reads to a quota. Raise the quota if the lag grows.")
         return is_throttled
 
-    def _advance(self, fetched: list[FetchedRecords]) -> None:
+    def _advance(self, fetched: list[FetchedPartition]) -> None:
         for part in fetched:
             if part.next != self._positions[part.partition]:
                 del self._positions[part.partition]
                 self._positions[part.partition] = part.next
-        self._wait_ms = _IDLE_WAIT_MS
-        if records := sum(len(part.values) for part in fetched):
-            self._wait_ms = 0 if any(part.lag for part in fetched) else _BUSY_WAIT_MS
+        records = sum(part.records for part in fetched)
+        self._wait_ms = 0 if records else _IDLE_WAIT_MS
+        if records:
             # Codecs differ tenfold, so the size of a fetch follows that of a record.
             wanted = sum(part.wire_bytes for part in fetched) * _BATCH_RECORDS // records
             self._max_bytes = max(min(wanted, 2 * self._max_bytes, _MAX_BYTES), _MIN_BYTES)
@@ -171,24 +165,46 @@ class Fetcher:
 
 async def fetch_one(
     cluster: Cluster, topic: TopicMetadata, partition: int, start: Position, max_bytes: int = 1
-) -> FetchedRecords:
-    """Return at least one record batch, if there is any. Raises as `decode` does."""
+) -> tuple[RecordColumns, FetchedPartition]:
+    """Return at least one record batch, if there is any. Raises as `_decode` does."""
     connection = cluster.leader(topic, partition, "offsets")
     wanted = {partition: (topic.leaders[partition], start)}
     while True:
         for answer in await connection.fetch(
             cluster.settings.topic, wanted, max_bytes, max_bytes, 0
         ):
-            return decode(answer, start)
+            buffer = RecordBuffer()
+            fetched = _decode(answer, start, buffer)
+            return buffer.finish(), fetched
 
 
-def decode(answer: Mapping[str, Any], start: Position) -> FetchedRecords:
+def _decode_all(
+    answers: _Answers, asked: _Wanted
+) -> tuple[RecordColumns, dict[int, FetchedPartition | Exception]]:
+    buffer = RecordBuffer()
+    results: dict[int, FetchedPartition | Exception] = {}
+    for number, answer in answers.items():
+        try:
+            if isinstance(answer, Exception):
+                results[number] = answer
+            else:
+                results[number] = _decode(answer, asked[number][1], buffer)
+        except FAILURES as error:
+            results[number] = error
+    return buffer.finish(), results
+
+
+def _decode(answer: dict[str, Any], start: Position, buffer: RecordBuffer) -> FetchedPartition:
     """Raises the partition's error, which is `Truncated` if the log lacks what came before."""
     raise_for_error(answer)
     if diverging := answer.get("diverging"):
         epoch, end_offset = diverging
         raise Truncated(Position(min(end_offset, start.offset), epoch))
-    records, position = committed_records(answer, start)
+    batches, position = committed_batches(answer, start)
+    records = buffer.add(batches, start.offset) if batches else 0
     lag = max(answer["last_stable_offset"] - position.offset, 0)
-    size = len(answer["message_set"] or b"")
-    return FetchedRecords(answer["partition"], *records, position, lag, size)
+    return FetchedPartition(answer["partition"], records, position, lag, _wire_bytes(answer))
+
+
+def _wire_bytes(answer: dict[str, Any] | Exception) -> int:
+    return 0 if isinstance(answer, Exception) else len(answer["message_set"] or b"")

@@ -95,7 +95,7 @@ async def _window_start(
     offset = max(far, min(near, held.stop - _FEW_RECORDS))
     if offset > held.start:
         # A search by time passes over records with no timestamp, however new they are.
-        before = await fetch_one(cluster, topic, partition, Position(offset - 1))
+        before, part = await fetch_one(cluster, topic, partition, Position(offset - 1))
         if (before.times_ms[:1] >= 0).all():
-            return Position(offset, before.next.epoch)
+            return Position(offset, part.next.epoch)
     return Position(held.start)

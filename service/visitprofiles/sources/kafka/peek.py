@@ -34,12 +34,12 @@ async def _peek(settings: KafkaSettings, limit: int) -> NewestRecords:
             for number, wanted in (await _newest_offsets(cluster, topic, limit)).items():
                 offset = wanted.start
                 while offset < wanted.stop:
-                    part = await fetch_one(
+                    records, part = await fetch_one(
                         cluster, topic, number, Position(offset), PARTITION_BYTES
                     )
-                    count = int(np.searchsorted(part.offsets, wanted.stop))
-                    values += part.values[:count]
-                    times_ms += part.times_ms[:count].tolist()
+                    count = int(np.searchsorted(records.offsets, wanted.stop))
+                    values += records.values[:count]
+                    times_ms += records.times_ms[:count].tolist()
                     offset = part.next.offset if part.lag else wanted.stop
     return NewestRecords(values, np.array(times_ms, np.int64))
 

@@ -12,7 +12,7 @@ from visitprofiles.settings import Settings
 from visitprofiles.sources.contract import (
     Batch,
     KafkaUnavailable,
-    ReadResult,
+    Progress,
     SeekResult,
     TopicReplaced,
 )
@@ -24,7 +24,7 @@ from visitprofiles.sources.kafka.cluster import (
     attempt,
     unavailable,
 )
-from visitprofiles.sources.kafka.fetching import RETRY_SECONDS, FetchedRecords, Fetcher
+from visitprofiles.sources.kafka.fetching import RETRY_SECONDS, FetchedPartition, Fetcher
 from visitprofiles.sources.kafka.group import GroupMember
 from visitprofiles.sources.kafka.offsets import PartitionStart, find_start, format_cursor, offset_of
 from visitprofiles.sources.kafka.wire import Leader, TopicMetadata
@@ -116,7 +116,7 @@ class KafkaSource:
             sum(start.is_reset for start in starts.values()),
         )
 
-    async def read(self) -> ReadResult | None:
+    async def read(self) -> Batch | None:
         is_reassigned = self._assignment is None or (
             self._member is not None and self._member.partitions is not self._assignment
         )
@@ -124,7 +124,7 @@ class KafkaSource:
         if is_reassigned or is_found:
             return None
         self._retry_searches()
-        fetched = await self._fetcher.fetch(self._topic)
+        records, fetched = await self._fetcher.fetch(self._topic)
         is_failing = self._search_errors or self._fetcher.errors(self._topic)
         if is_failing and time.monotonic() - self._described_at > RETRY_SECONDS:
             await self.confirm()  # A leader that has merely moved is not an outage.
@@ -135,7 +135,8 @@ class KafkaSource:
         if failures:
             self._check_refusal(failures[0])
         error = unavailable(self._settings, failures[0]) if failures else None
-        return ReadResult([self._batch(part) for part in fetched], error)
+        progress = list(map(self._progress, fetched))
+        return Batch(records.values, progress, records.times_ms, records.offsets, error)
 
     async def confirm(self) -> None:
         topic = await self._describe()
@@ -186,11 +187,9 @@ class KafkaSource:
                 abandon(task)
                 self._search(number, cursor, now_ms, RETRY_SECONDS)
 
-    def _batch(self, part: FetchedRecords) -> Batch:
-        at = format_cursor(self._topic.id, part.next)
-        return Batch(
-            part.partition, part.values, at, part.lag, part.lag > 0, part.times_ms, part.offsets
-        )
+    def _progress(self, part: FetchedPartition) -> Progress:
+        cursor = format_cursor(self._topic.id, part.next)
+        return Progress(part.partition, part.records, cursor, part.lag, part.lag > 0)
 
     async def _describe(self) -> TopicMetadata:
         topic = await self._cluster.describe(self._settings.topic)

@@ -32,8 +32,6 @@ from aiokafka.protocol.types import Boolean, Int8, Int16, Int32, Int64, Schema
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
-from visitprofiles.sources.kafka.records import RecordColumns, read_records
-
 Address: TypeAlias = tuple[str, int]
 
 EARLIEST, LATEST = -2, -1
@@ -207,8 +205,10 @@ def raise_for_error(answer: Mapping[str, Any]) -> None:
         raise error(f"partition {answer['partition']}")
 
 
-def committed_records(answer: Mapping[str, Any], start: Position) -> tuple[RecordColumns, Position]:
-    """Return a fetched partition's records from `start` on, and the position after them.
+def committed_batches(
+    answer: Mapping[str, Any], start: Position
+) -> tuple[list[bytes | memoryview], Position]:
+    """Return a fetched partition's record batches, and the position after them.
 
     An aborted transaction lasts from its first offset until its producer's next control batch.
     """
@@ -230,7 +230,7 @@ def committed_records(answer: Mapping[str, Any], start: Position) -> tuple[Recor
             committed.append(whole if version >= 2 else _in_current_format(list(batch)))
         if batch.next_offset > offset:
             offset, epoch = batch.next_offset, batch_epoch if version >= 2 else NO_EPOCH
-    return read_records(committed, start.offset), Position(offset, epoch)
+    return committed, Position(offset, epoch)
 
 
 def _in_current_format(messages: list[Any]) -> bytes:

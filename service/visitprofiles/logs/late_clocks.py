@@ -33,6 +33,8 @@ class LateClocks:
         self.lags_ms: tuple[int, ...] = ()
         """The steady lags, each rounded down to a minute."""
         self._is_partial = False
+        self._tick = self._sampled = 0
+        """The latest tick, and how many of its lines were looked at."""
 
     def note(self, times_ms: Ints, arrivals_ms: Ints, now_ms: int = 0) -> None:
         """A negative time of arrival stands for `now_ms`."""
@@ -43,8 +45,11 @@ class LateClocks:
         if not (len(minutes) and (self._ticks or minutes.any())):
             return
         ticks = (arrivals_ms // _TICK_MS).tolist()
-        if ticks[0] == ticks[-1] and self._ticks.get(ticks[0], Counter()).total() > _TICK_SAMPLE:
+        if not ticks[0] == ticks[-1] == self._tick:
+            self._tick, self._sampled = ticks[-1], 0
+        if self._sampled > _TICK_SAMPLE:
             return
+        self._sampled += len(ticks)
         for (tick, lag), count in Counter(zip(ticks, minutes.tolist(), strict=True)).items():
             self._ticks.setdefault(tick, Counter())[lag] += count
         self._ticks = {tick: self._ticks[tick] for tick in sorted(self._ticks)[-_TICKS:]}

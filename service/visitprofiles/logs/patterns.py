@@ -18,4 +18,5 @@ class Patterns:
             ) from None
 
     def found_in(self, *texts: str) -> bool:
-        return any(pattern.search(text) for pattern in self.compiled for text in texts)
+        patterns = self.compiled
+        return bool(patterns) and any(each.search(text) for each in patterns for text in texts)

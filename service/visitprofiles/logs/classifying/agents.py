@@ -10,6 +10,7 @@ from crawlerdetect.providers import crawlers, exclusions
 
 from visitprofiles.logs.classifying.escapes import unescape
 from visitprofiles.logs.patterns import Patterns
+from visitprofiles.logs.scanning.searching import SPACE
 from visitprofiles.settings import LogSettings
 
 _MAX_AGENT_BYTES = 512
@@ -22,7 +23,8 @@ _NO_BROWSER = (
     r"\bagent-\w+/|\w(?:agent|-user|-research)/\d",  # An assistant that browses for someone.
 )
 """What no browser says, whatever the list knows."""
-_UNLESS = re.compile(r"(\w*)\(\?!([^()]*)\)")
+_NO_BROWSERS, _ROBOTS = range(2)
+_UNLESS = re.compile(r"(\w*+)\(\?!([^()]*)\)")
 
 
 def decoded_agent(logged: bytes) -> bytes:
@@ -30,7 +32,7 @@ def decoded_agent(logged: bytes) -> bytes:
     agent = unescape(logged)
     if agent[:1] == b'"' == agent[-1:]:  # Logstash's grok patterns keep the quotes.
         agent = agent[1:-1]
-    if b" " not in agent:  # W3C logs write a space as +, %20 or %2520.
+    if SPACE not in agent:  # W3C logs write a space as +, %20 or %2520.
         agent = unquote_to_bytes(unquote_to_bytes(agent.replace(b"+", b" ")))
     return b"" if agent == b"-" else agent[:_MAX_AGENT_BYTES].strip()
 
@@ -42,7 +44,7 @@ def agent_identity(agent: bytes) -> bytes:
 
 def prefetches_next_page(agent: bytes) -> bool:
     """Return whether a browser fetches `<link rel="next">` unasked, as only Gecko does."""
-    return b"Gecko/" in agent
+    return agent.find(b"Gecko/") >= 0
 
 
 class RobotAgents:
@@ -62,25 +64,24 @@ class RobotAgents:
 
 def _is_listed(agent: bytes) -> bool:
     """Apply crawlerdetect's list. Its browser words keep phones such as CUBOT from matching."""
-    suspects, no_browser, robots, browser_words = _lists()
-    if not suspects.search(agent):
-        return False
-    return bool(no_browser.search(agent) or robots.search(browser_words.sub(b"", agent)))
+    patterns, browser_words = _lists()
+    found = patterns.Match(agent)
+    return bool(found) and (
+        _NO_BROWSERS in found or _ROBOTS in (patterns.Match(browser_words.sub(b"", agent)) or ())
+    )
 
 
 @cache
-def _lists() -> tuple[Any, Any, Any, re.Pattern[bytes]]:
+def _lists() -> tuple[Any, re.Pattern[bytes]]:
+    """RE2 tries many alternatives in one pass, where `re` tries them one by one."""
     # RE2 has no look-ahead, so "A(?!B)" becomes A, and AB one of the browser words.
     listed = "|".join(crawlers.data)
     words = [before + after for before, after in _UNLESS.findall(listed)] + exclusions.data
-    robots, no_browser = _UNLESS.sub(r"\1", listed), "|".join(_NO_BROWSER)
-    browser_words = re.compile("|".join(words).encode(), re.IGNORECASE)
-    return _re2(f"{robots}|{no_browser}"), _re2(no_browser), _re2(robots), browser_words
-
-
-def _re2(pattern: str) -> Any:
-    """RE2 tries many alternatives in one pass, where `re` tries them one by one."""
     options = re2.Options()
     options.case_sensitive, options.never_capture, options.max_mem = False, True, 32 << 20
     options.encoding = re2.Options.Encoding.LATIN1
-    return re2.compile(pattern.encode(), options)
+    patterns = re2.Set.SearchSet(options)
+    patterns.Add("|".join(_NO_BROWSER).encode())
+    patterns.Add(_UNLESS.sub(r"\1", listed).encode())
+    patterns.Compile()
+    return patterns, re.compile("|".join(words).encode(), re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""Caches the verdict on each distinct combination of a line's fields, in a table of fixed size."""
+"""Caches the verdict on each distinct combination of a line's fields, up to a fixed number."""
 
 import inspect
 import secrets
@@ -80,6 +80,8 @@ class VerdictCache:
         with self._lock:
             if self._size + len(rows) > len(self._verdicts) or self._text_bytes > _MAX_TEXT_BYTES:
                 self._clear(max(self._capacity, 1 << len(rows).bit_length()))
+            if 2 * (self._size + len(rows)) > len(self._table):
+                self._grow_table(2 << (self._size + len(rows)).bit_length())
             if count := _find_entries(self._table, self._size, entries, new):
                 self._add(lines, rows[new[:count]])
             return Found(entries, self._verdicts, self._texts)
@@ -97,9 +99,16 @@ class VerdictCache:
                 self._text_bytes += sum(map(len, values))
         self._size = added.stop
 
+    def _grow_table(self, slots: int) -> None:
+        """It is at most half full, and small enough for the processor's cache while it can be."""
+        used = self._table[self._table[:, 0] != 0]
+        digests, self._table = np.empty(self._size, np.int64), np.zeros((slots, 2), np.int64)
+        digests[used[:, 1]] = used[:, 0]
+        _find_entries(self._table, 0, digests, np.empty_like(digests))
+
     def _clear(self, capacity: int) -> None:
         """The arrays are new, as another thread may still read the old ones."""
-        self._table = np.zeros((2 * capacity, 2), np.int64)
+        self._table = np.zeros((1, 2), np.int64)
         self._verdicts, self._texts = np.zeros(capacity, VERDICT), np.empty(0, object)
         self._size, self._text_bytes = 0, 0
 

@@ -15,7 +15,7 @@ _PHONE_SYSTEM = re.compile(
     r"iOS|Phone|Mobile|BlackBerry|Symbian|Nokia|KaiOS|Firefox OS|Brew|Bada|Maemo|MeeGo|webOS"
 )
 _NEITHER = re.compile(
-    r"TV|tvOS|Chromecast|CrKey|\bAFT[A-Z]|Web0S|Xbox|PlayStation|Nintendo|WatchOS"
+    r"TV|tvOS|Chromecast|CrKey|AFT(?<!\wAFT)[A-Z]|Web0S|Xbox|PlayStation|Nintendo|WatchOS"
 )
 
 

@@ -4,6 +4,7 @@ A rule names whole segments, so that /blog/feed-your-cat and /api-guide stay pag
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from visitprofiles.logs.outcomes import Outcome
@@ -91,9 +92,8 @@ MANUALS = _set("""
 _WIKI_TITLE = re.compile(r"/wiki/(?:[A-Z.]|%[C-F])[^/]*$")
 _VERSIONED_API = re.compile(r"/api/v?[0-9]")
 _MACHINE_QUERY = re.compile(
-    r"(?:^|&)(?:(?:feed|rest_route|wc-ajax|wc-api|doing_wp_cron|_rsc|_data|preview|wordfence_\w+"
-    r"|customize_changeset_uuid)(?:=|&|$)|(?:format|type)=(?:feed|rss|atom|json)(?:&|$)"
-    r"|action=raw(?:&|$))"
+    r"&(?:(?:feed|rest_route|wc-ajax|wc-api|doing_wp_cron|_rsc|_data|preview|wordfence_\w+"
+    r"|customize_changeset_uuid)[=&]|(?:format|type)=(?:feed|rss|atom|json)&|action=raw&)"
 )
 _PROBE_QUERY = re.compile(r"\.\.(?:/|%2F)|%00")
 """An attempt at a file."""
@@ -106,6 +106,8 @@ _MISSING_PAGES = ("th1s_1s_a_4o4", "404testpage", "nmaplowercheck")
 """How the names begin by which scanners learn what a site's error page looks like."""
 _ATTACKED_FORMS = _set("wp-login.php wp-comments-post.php wp-trackback.php")
 _ATTACKED_FOLDERS = _set("administrator phpmyadmin")
+_CACHED_PATHS = 1024
+"""Many new URLs differ from a recent one only in their query."""
 
 
 def non_page(path: str, query: str, is_document: bool = False) -> NonPage | None:
@@ -113,6 +115,16 @@ def non_page(path: str, query: str, is_document: bool = False) -> NonPage | None
 
     `is_document` says that a browser showed the answer as HTML, so it is no file and no API.
     """
+    other = _non_page_by_path(path, is_document)
+    if not query or (other and other.outcome == Outcome.ASSET):
+        return other
+    if _PROBE_QUERY.search(query):
+        return _PROBE
+    return other or (ENDPOINT if _MACHINE_QUERY.search(f"&{query}&") else None)
+
+
+@lru_cache(_CACHED_PATHS)
+def _non_page_by_path(path: str, is_document: bool) -> NonPage | None:
     whole = path.lower().strip("/")
     segments = whole.split("/")
     first, last = segments[0], segments[-1]
@@ -137,7 +149,7 @@ def non_page(path: str, query: str, is_document: bool = False) -> NonPage | None
         return DOWNLOAD if ending or path[-1] == "/" else EMBEDDED
     if ending in _DOWNLOAD_ENDINGS and path[-1] != "/":
         return DOWNLOAD
-    if last.startswith(_MISSING_PAGES) or (query and _PROBE_QUERY.search(query)):
+    if last.startswith(_MISSING_PAGES):
         return _PROBE
     is_named = (stem if ending in _SCRIPT_ENDINGS else last) in _MACHINE_LAST or (
         "/api/" in whole and not is_document and _VERSIONED_API.search(whole)
@@ -150,7 +162,6 @@ def non_page(path: str, query: str, is_document: bool = False) -> NonPage | None
         or (ending == "txt" and len(segments) == 1)
         or whole in _MACHINE_ALONE
         or not _MACHINE_ANYWHERE.isdisjoint(segments)
-        or (query and _MACHINE_QUERY.search(query))
     ):
         if last in _ATTACKED_FORMS or first in _ATTACKED_FOLDERS:
             return _LOGIN

@@ -36,8 +36,9 @@ PAGE_VIEW_EVENT = re.compile(
 )
 _LOGGER_MESSAGE = re.compile(rb"(?i)request|response|access|http|handled|served")
 """Some loggers of requests, such as structlog, put their message under the key `event`."""
+_ATTACKS = (Kind.PROBE, Kind.LOGIN)
 _UNWANTED = (Outcome.OTHER_HOST, Outcome.EXCLUDED)
-_SLASH = ord("/")
+_SLASH, _MARK, _SPACE, _DOT = b"/? ."
 _METHOD = re.compile(rb"[A-Za-z_-]{3,20}")
 _PREFETCH = re.compile(rb"prefetch|prerender|preview|^(?:1|2|true)$", re.I)
 _EMBEDDED_TYPE = re.compile(rb"(?:image|font)/|[^;]*(?:css|script|font-|wasm)", re.I)
@@ -109,13 +110,13 @@ class Requests:
         is_get = method == b"GET" or method.upper() == b"GET"
         if url and host in (b"", b"-") and (named := split_absolute(url if request else target)):
             host = named[0]
-        if not target.startswith(b"/"):
+        if target[0] != _SLASH:
             if not (absolute := split_absolute(target)):
                 return _NOT_HTTP if is_get else _OTHER_METHOD
             target = absolute[1]
-        if query and query != b"-" and b"?" not in target:
+        if query and query != b"-" and _MARK not in target:
             target += b"?" + query.removeprefix(b"?")
-        if ROUTE in target and (sent := widget_request(target)):
+        if target.find(ROUTE) >= 0 and (sent := widget_request(target)):
             is_beacon = method.upper() == b"POST" and not status.startswith(_REFUSED)
             return self._beacon(sent, host) if is_beacon else _LOOKUP
         if status not in _SHOWN:
@@ -139,12 +140,19 @@ class Requests:
             return gone if is_gone else _OTHER_STATUS
         if purpose and _PREFETCH.search(purpose):
             return _PREFETCHED
-        flags = self._flags(page, target, status, fetch_dest)
-        if (content_type or fetch_dest) and not self._is_listed_as_real(page, target):
+        is_real = self._pages.has_real_pages and self._is_listed_as_real(page, target)
+        if (content_type or fetch_dest) and not is_real:
             other = _DESTINATIONS.get(fetch_dest) or _non_page_by_type(content_type)
             if other:
                 return self._non_page(other, target, status, purpose)
-        tagged = tagged_channel(target) if b"?" in target else 0
+        flags, tagged = _RANGE if status == b"206" else 0, 0
+        if is_real or fetch_dest == b"document" or page[-4:].lower() == ".pdf":
+            flags |= _KNOWN_PAGE
+        elif fetch_dest and fetch_dest in _SCRIPTED_DESTINATIONS:
+            flags |= _SCRIPTED
+        if _MARK in target:
+            flags |= 0 if "?" in page else _DROPPED_QUERY
+            tagged = tagged_channel(target)
         goal = self._goals.of_request("GET", target) if self._has_page_goals else 0
         return RequestVerdict(0, 0, page, flags, tagged, goal)
 
@@ -189,21 +197,7 @@ class Requests:
         is_embedded = other.marker in (Kind.ASSET, Kind.ICON)
         return _with_goal(verdict, self._goals.of_request("GET", target, whole_path=is_embedded))
 
-    def _flags(self, page: str, target: bytes, status: bytes, fetch_dest: bytes) -> int:
-        flags = _RANGE if status == b"206" else 0
-        if b"?" in target and "?" not in page:
-            flags |= _DROPPED_QUERY
-        if (
-            fetch_dest == b"document"
-            or page[-4:].lower() == ".pdf"
-            or self._is_listed_as_real(page, target)
-        ):
-            return flags | _KNOWN_PAGE
-        return flags | _SCRIPTED if fetch_dest in _SCRIPTED_DESTINATIONS else flags
-
     def _is_listed_as_real(self, page: str, target: bytes) -> bool:
-        if not self._pages.has_real_pages:
-            return False
         path, query, _ = split_target(target)
         return self._pages.is_listed_as_real(page.partition("/")[0], path, query)
 
@@ -214,13 +208,13 @@ class Requests:
         goal, is_error = 0, status in _SERVER_ERRORS
         if self._has_post_goals and method == b"POST" and status[:1] in b"23":
             goal = self._goals.of_request("POST", target)
-        if not (goal or is_error or b"." in target.partition(b"?")[0]):
+        if not (goal or is_error or _DOT in target.partition(b"?")[0]):
             return _OTHER_METHOD
         verdict, other = _OTHER_METHOD, self._pages.classify(host, target)
         if not isinstance(other, str):
             if other.outcome == Outcome.OTHER_HOST:
                 return verdict
-            if other.marker in (Kind.PROBE, Kind.LOGIN):
+            if other.marker in _ATTACKS:
                 verdict = RequestVerdict(Outcome.OTHER_METHOD, other.marker)
             is_error &= other.outcome not in _UNWANTED
         return _with_error(verdict) if is_error else _with_goal(verdict, goal)
@@ -237,11 +231,11 @@ def _with_error(verdict: RequestVerdict) -> RequestVerdict:
 
 
 def _method_and_target(request: bytes, method: bytes) -> tuple[bytes, bytes]:
-    if request.startswith(b"/") or b" " not in request:
+    if not request or request[0] == _SLASH or _SPACE not in request:
         return method or b"GET", request
     method, _, rest = request.partition(b" ")
     before, found, version = rest.rpartition(b" HTTP/")
-    return method, (before if found and b" " not in version else rest).strip()
+    return method, (before if found and _SPACE not in version else rest).strip()
 
 
 def _non_page_by_type(content_type: bytes) -> NonPage | None:

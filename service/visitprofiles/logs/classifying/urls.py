@@ -17,7 +17,7 @@ _PERCENT = re.compile(r"%([0-9a-fA-F]{2})?")
 _ESCAPED_CHARACTER = re.compile(r"%[C-F][0-9A-F](?:%[89AB][0-9A-F])+")
 _SESSION_ID = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/]*|/\((?:[A-Z]\(\w+\))+\)", re.I)
 _HOST = re.compile(rb"((?:[a-z0-9][a-z0-9_-]*\.)*[a-z0-9][a-z0-9_-]*)\.?(?::[0-9]{1,5})?")
-_CANONICAL_PATH = re.compile(rb"(?=/)(?:/[\w~-][\w.~-]*+)*+/?")
+_CANONICAL = re.compile(rb"(?=/)(?:/[\w~-][\w.~-]*+)*+/?(?:\?%s+)?" % _PLAIN.pattern)
 """The commonest target, which needs no work."""
 _INDEX_FILES = tuple(
     f"/{name}.{ending}"
@@ -44,8 +44,9 @@ def split_target(target: bytes) -> tuple[str, str, str]:
 
     A route is a fragment that starts with `/` or `!/`, by which a single-page app names a page.
     """
-    if _CANONICAL_PATH.fullmatch(target):
-        return target.decode(), "", ""
+    if _CANONICAL.fullmatch(target):
+        path, _, query = target.decode().partition("?")
+        return path, query, ""
     location, _, fragment = target.partition(b"#")
     path, _, query = escaped(location).partition("?")
     route = fragment.partition(b"#")[0].removeprefix(b"!")

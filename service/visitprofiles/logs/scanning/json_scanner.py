@@ -35,7 +35,7 @@ from visitprofiles.logs.scanning.json_keys import (
     SLOTS,
     JsonTables,
 )
-from visitprofiles.logs.scanning.lines import Lines
+from visitprofiles.logs.scanning.lines import PADDING, Lines
 from visitprofiles.logs.scanning.searching import (
     BACKSLASH,
     QUOTE,
@@ -206,5 +206,5 @@ def read_objects(lines: Lines, rows: Ints, tables: JsonTables, first_format: int
     values, stack = np.zeros((3, SLOTS), np.intp), np.zeros(MAX_JSON_DEPTH + 1, np.intp)
     given = tables.trie, tables.formats, first_format, _STYLES
     found = lines.kinds, lines.spans, lines.stamps
-    joined = np.zeros(JOINED_TIME_BYTES, np.uint8)
+    joined = np.zeros(JOINED_TIME_BYTES + PADDING, np.uint8)
     _read_objects(lines.text, lines.places, rows, *given, *found, values, stack, joined)

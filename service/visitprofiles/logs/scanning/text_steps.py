@@ -94,7 +94,7 @@ def _first_bytes(steps: Sequence[Step]) -> Text:
 
 def _row(step: Step, field: Field | None) -> Text:
     then = step.then.encode()
-    row = np.zeros(STYLES + MAX_STYLE_BYTES + 3, np.uint8)
+    row = np.zeros(STYLES + MAX_STYLE_BYTES + 6, np.uint8)
     if step.reader == Reader.QUOTED:
         row[:256] = TAKE_UNLESS_LITERAL
     elif step.reader in (Reader.PLAIN, Reader.COLUMN):

@@ -12,16 +12,16 @@ import numpy as np
 from visitprofiles.arrays import Ints
 from visitprofiles.errors import UserError
 from visitprofiles.kernels import inlined
-from visitprofiles.logs.formats.time_styles import MONTHS, parts_of
+from visitprofiles.logs.formats.time_styles import COMMON_LOG, MONTHS, parts_of
 from visitprofiles.logs.scanning.searching import SPACE, Text
-from visitprofiles.logs.scanning.words import byte_at
+from visitprofiles.logs.scanning.words import byte_at, word_at
 
 NO_STAMP = -1
 
 _ZERO, _DOT, _COMMA, _COLON, _PLUS, _MINUS, _Z, _A, _P, _SEPARATOR = b"0.,:+-Zap?"
 _LOWER_CASE = 0x20
 _UTC, _GMT = int.from_bytes(b"utc"), int.from_bytes(b"gmt")
-_MONTHS = np.array([int.from_bytes(name.lower().encode()) for name in MONTHS])
+_MONTHS = np.array([int.from_bytes(name.lower().encode(), "little") for name in MONTHS])
 _MONTH_STARTS = np.arange("1970-01", "2200-02", dtype="M8[M]").astype("M8[D]").astype(np.int64)
 
 _DIRECTIVES = "YyMSmdHIbapfzZs"
@@ -30,6 +30,11 @@ _MONTH_NAME, _WEEKDAY, _HALF_DAY, _FRACTION, _OFFSET, _ZONE_NAME, _EPOCH = range
 """The codes of `_DIRECTIVES`. Those below 128 are characters that stand for themselves."""
 _CLOCK, _CLOCK_PARTS = 143, bytes([_HOUR, _COLON, _MINUTE, _COLON, _SECOND])
 """Comes before those parts, to read them in one go where they have eight bytes."""
+_COMMON_LOG, _COMMON_LOG_BYTES = 144, len("10/Oct/2000:13:55:36 -0700")
+"""The same for the whole of that style, which takes a third of the time so."""
+_LOWEST = np.array(list(b"00/Aaa/0000:00:00:00 +0000".ljust(32, b"\0")), np.uint8)
+_SPREAD = np.array(list(b"99/Zzz/9999:99:99:99 -9999".ljust(32, b"\xff")), np.uint8) - _LOWEST
+"""The range of each of those bytes. A length of 32 lets the processor check all at once."""
 _NO_OFFSET, _BAD_OFFSET = 10_000, 20_000
 
 _QUARTER_HOUR_MS = 900_000
@@ -41,9 +46,11 @@ _DISORDER_MS = 120_000
 def compile_styles(styles: Iterable[str]) -> bytes:
     """Return the length and the codes of each style, and then a zero."""
     compiled = b""
-    for parts in map(parts_of, styles):
+    for style in styles:
+        parts = parts_of(style)
         codes = bytes(128 + _DIRECTIVES.index(part[1]) if part[1:] else ord(part) for part in parts)
         codes = codes.replace(_CLOCK_PARTS, bytes([_CLOCK]) + _CLOCK_PARTS, 1)
+        codes = bytes([_COMMON_LOG]) * (style == COMMON_LOG) + codes
         compiled += bytes([len(codes)]) + codes
     return compiled + b"\0"
 
@@ -101,9 +108,32 @@ def _offset(text: Text, start: int, end: int, skips_names: bool) -> tuple[int, i
         return (0, sign) if sign > at else (_NO_OFFSET, start)
     stop += stop < end and text[stop] == _COLON
     minutes, stop = _digits(text, stop, min(end, stop + 2))
+    return _minutes_ahead(byte_at(text, sign), hours, minutes), stop
+
+
+@inlined
+def _minutes_ahead(sign: int, hours: int, minutes: int) -> int:
     if hours > 14 or minutes >= 60:
-        return _BAD_OFFSET, stop
-    return (hours * 60 + minutes) * (1 if text[sign] == _PLUS else -1), stop
+        return _BAD_OFFSET
+    return (hours * 60 + minutes) * (1 if sign == _PLUS else -1)
+
+
+@inlined
+def _month(word: int) -> int:
+    """Return the number of the month whose name starts a word, or 0."""
+    month, name = 12, np.intp(word) & 0xFFFFFF | _LOWER_CASE * 0x010101
+    while month and _MONTHS[month - 1] != name:
+        month -= 1
+    return month
+
+
+@inlined
+def _is_common_log(text: Text, at: int) -> bool:
+    """Whether each of the next bytes is of the kind that COMMON_LOG usually has there."""
+    fits = True
+    for place in range(len(_LOWEST)):
+        fits &= np.uint8(byte_at(text, at + place) - _LOWEST[place]) <= _SPREAD[place]
+    return fits and byte_at(text, at + 21) != _COMMA
 
 
 @inlined
@@ -124,7 +154,16 @@ def _read_style(text: Text, at: int, end: int, codes: Text, first: int) -> tuple
     while place < last:
         place += 1
         code = byte_at(codes, place)
-        if code == _CLOCK:
+        if code == _COMMON_LOG:
+            if at + _COMMON_LOG_BYTES <= end and _is_common_log(text, at):
+                day, month = _pair(text, at), _month(word_at(text, at + 3))
+                year = _pair(text, at + 7) * 100 + _pair(text, at + 9)
+                hour, minute = _pair(text, at + 12), _pair(text, at + 15)
+                second, sign = _pair(text, at + 18), byte_at(text, at + 21)
+                offset = _minutes_ahead(sign, _pair(text, at + 22), _pair(text, at + 24))
+                at += _COMMON_LOG_BYTES
+                break
+        elif code == _CLOCK:
             if at + 8 <= end and byte_at(text, at + 2) == _COLON == byte_at(text, at + 5):
                 hour, minute, second = _pair(text, at), _pair(text, at + 3), _pair(text, at + 6)
                 at, place = at + 8, place + 5
@@ -159,9 +198,7 @@ def _read_style(text: Text, at: int, end: int, codes: Text, first: int) -> tuple
             if stop < at + 2:
                 return NO_STAMP, at
             if code == _MONTH_NAME:
-                month = 12
-                while month and _MONTHS[month - 1] != name:
-                    month -= 1
+                month = _month(word_at(text, at)) if stop > at + 2 else 0
                 stop += stop < end and text[stop] == _DOT and codes[place + 1] != _DOT
             elif code == _HALF_DAY and name >> 8 == _P:
                 hour += 12

@@ -1,110 +1,127 @@
-"""A whole reclustering, from the window in Redis to the model on the topic, at two sizes."""
+"""A warm reclustering, from new lines in Redis to the model on the topic, beside release 0.1.0.
+
+Before each model, 30 seconds of rows arrive and as many leave the window.
+"""
 
 import argparse
-import asyncio
 import json
 import sys
+import tempfile
 import time
-from statistics import median
+from pathlib import Path
+from statistics import mean
 
+import numpy as np
 import polars as pl
 
 from benchmarks.harness import print_table, run_process
+from benchmarks.public_data import public_views
 from tests.support.kafka_servers import KafkaBroker
+from tests.support.releases import released_environment
 from tests.support.servers import RedisServer
-from visitprofiles.profiles import tuning
-from visitprofiles.roles import Service
-from visitprofiles.roles.model.loop import Modeller
-from visitprofiles.sessions import distinct_sessions, whole_window
+from visitprofiles.arrays import mixed
+from visitprofiles.clock import DAY_MS
+from visitprofiles.sessions import recent_window, whole_window
 from visitprofiles.settings import Settings
 from visitprofiles.simulation import Site, simulate
-from visitprofiles.sources.kafka import ProfilesTopic
-from visitprofiles.store import Entry, encode_chunk
-from visitprofiles.store.redis import RedisStore
 
-DAY_MS = 86_400_000
-TURNS = 5
+STEP_MS = 30_000
+PROFILES = 12
+PROCESS = Path(__file__).with_name("recluster_process.py")
 
 
-def settings_for(kafka, redis, site):
-    key = "a key for benchmarks only"
-    return Settings(kafka=kafka, redis=redis, site=site, visitor_key=key, recluster_every=0.001)
+def simulated(layout, sessions, start_ms, end_ms):
+    site = Site(layout, profiles=PROFILES, pages=50_000)
+    return simulate(site, start_ms, end_ms, sessions / 1440).views
 
 
-async def store_window(settings, views):
-    store = await RedisStore.connect(settings)
-    await store.verify()
-    for offset, part in enumerate(views.iter_slices(5000)):
-        chunk = encode_chunk(part, 0, part["time_ms"].max())
-        cursors = (await store.ledger()).cursors
-        assert await store.append(Entry({0: cursors.get(0)}, {0: str(offset)}, {}, chunk))
-    await store.close()
+def real(name, sessions, start_ms, end_ms):
+    """Copy a log's views and markers until they hold that many sessions, robots' included.
+
+    Each day of each copy has clients of its own.
+    """
+    rows = public_views(name)
+    days, times_ms = np.divmod(rows["time_ms"].to_numpy(), DAY_MS)
+    window = whole_window(rows, Settings())
+    count = max(round(sessions / (len(window.sessions) + len(window.dropped.sessions))), 1)
+    copies = []
+    for copy in range(count):
+        keys = mixed((days * count + copy).astype(np.uint64))
+        shifts_ms = (keys % np.uint64(1440)).astype(np.int64) * 60_000
+        short = pl.Series((keys >> np.uint64(32)).astype(np.uint32))
+        copies.append(
+            rows.with_columns(
+                pl.col("visitor") ^ pl.Series(keys),
+                pl.col("address", "network") ^ short,
+                time_ms=start_ms + (times_ms + shifts_ms) % (end_ms - start_ms),
+            )
+        )
+    return pl.concat(copies).sort("time_ms")
 
 
-async def make_models(settings):
-    """Print the times of a new process's first model, and of those that follow it."""
-    tuning.NEW_SEARCH_SUPPORT = 0  # The window stands still here, yet each model is to search.
-    service = Service(settings, await RedisStore.connect(settings))
-    topic = ProfilesTopic(settings)
-    modeller = Modeller(service, topic)
-    await topic.check()
-    turns = []
-    for _ in range(1 + TURNS):
-        await service.store.append(Entry({}, {}, {}, counts={"robot": 1}))  # Ingest is alive.
-        await modeller.lease.renew()
-        keeper = asyncio.create_task(modeller.lease.keep(asyncio.Event()))
-        previous, started = service.model, time.perf_counter()
-        await modeller.step()
-        whole = time.perf_counter() - started
-        keeper.cancel()
-        state, model = await service.store.model_state(), service.model
-        assert state.published == state.version == model.version
-        assert model.message.warm_started == bool(turns)
-        assert model is not previous
-        turns.append((whole, model.profiles.seconds["lfcmdd"], model.profiles.seconds["rfcmdd"]))
-    message = model.message
-    print(
-        json.dumps([turns, message.window.sessions, len(message.profiles), message.validity.valid])
-    )
+SITES = {"deep": simulated, "flat": simulated, "blog-2016": real}
 
 
-def measure(kafka, redis, layout, sessions):
-    end_ms = time.time_ns() // 1_000_000
-    site = Site(layout, profiles=12, pages=50_000)
-    views = simulate(site, end_ms - DAY_MS, end_ms, sessions / 1440).views
-    views = views.filter(pl.col("time_ms") > end_ms - DAY_MS + 60_000)
-    name = f"{layout}-{sessions}"
-    asyncio.run(store_window(settings_for(kafka, redis, name), views))
-    cut = whole_window(views, Settings()).sessions
-    done = run_process(sys.executable, "-m", __spec__.name, "--model", kafka, redis, name)
-    (cold, *warm), modelled, profiles, valid = json.loads(done.stdout)
-    assert (modelled, valid) == (len(cut), True) and profiles >= site.profiles
-    whole, *steps = map(median, zip(*warm, strict=True))
-    row = [layout, f"{len(cut):,}", f"{len(distinct_sessions(cut).sets):,}", f"{len(cut.urls):,}"]
-    row += [f"{cold[0]:.2f}", f"{whole:.2f}", f"{done.peak_mb:,.0f}"]
-    return whole, row + [
-        f"{first:.3f} / {later:.3f} = {first / later:.1f}"
-        for first, later in zip(cold[1:], steps, strict=True)
-    ]
+def measure(name, sessions, rounds, servers, folder):
+    """Return the facts of each model and the peak memory: ours, and then those of 0.1.0."""
+    end_ms = time.time_ns() // 60_000_000_000 * 60_000
+    first_end_ms = end_ms - rounds * STEP_MS
+    rows = SITES[name](name, sessions, end_ms - DAY_MS - rounds * 60_000, end_ms)
+    turn = ((pl.col("time_ms") - first_end_ms) // STEP_MS + 1).clip(0)
+    rows = rows.filter(pl.col("time_ms") < end_ms).with_columns(turn=turn)
+    rows.filter(turn=0).write_parquet(stored := folder / "stored.parquet")
+    rows.filter(pl.col("turn") > 0).write_parquet(arriving := folder / "arriving.parquet")
+    expected = len(recent_window(rows.drop("turn"), Settings()).sessions)
+    del rows
+
+    sides = []
+    for release, env in (("now", None), ("released", released_environment())):
+        site = f"{name}-{sessions}-{release}"
+        run_process(sys.executable, PROCESS, "fill", stored, *servers, site, env=env)
+        done = run_process(sys.executable, PROCESS, "models", arriving, *servers, site, env=env)
+        models = [json.loads(line) for line in done.stdout.splitlines()]
+        assert models[-1]["end_ms"] > models[0]["end_ms"]
+        sides.append((models, done.peak_mb))
+    last = sides[0][0][-1]
+    assert last["sessions"] == expected and last["valid"]
+    assert SITES[name] is real or last["profiles"] >= PROFILES
+    return sides
+
+
+def table_rows(name, sides):
+    ours = mean(model["seconds"] for model in sides[0][0][1:])
+    for release, ((cold, *warm), peak_mb) in zip(("now", "0.1.0"), sides, strict=True):
+        seconds = [model["seconds"] for model in warm]
+        yield [
+            name,
+            release,
+            f"{warm[-1]['sessions']:,}",
+            f"{warm[-1]['pages']:,}",
+            f"{cold['seconds']:.2f}",
+            f"{mean(seconds):.2f}",
+            f"{min(seconds):.2f}-{max(seconds):.2f}",
+            f"{mean(model['cpu_seconds'] for model in warm):.2f}",
+            f"{cold['rfcmdd']:.3f} / {mean(model['rfcmdd'] for model in warm):.3f}",
+            f"{peak_mb:,.0f}",
+            f"{mean(seconds) / ours:.2f}",
+        ]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scale", type=float, default=1)
-    parser.add_argument("--model", nargs=3, help=argparse.SUPPRESS)
+    parser.add_argument("--scale", type=float, default=1, help="Millions of sessions.")
+    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--site", choices=SITES, action="append")
     arguments = parser.parse_args()
-    if arguments.model:
-        asyncio.run(make_models(settings_for(*arguments.model)))
-        return
     rows = []
-    with KafkaBroker() as kafka, RedisServer() as redis:
-        measure(kafka.address, redis.url, "deep", 20_000)  # Compiles the kernels.
-        for layout in ("deep", "flat"):
-            sizes = (round(size * arguments.scale) for size in (100_000, 1_000_000))
-            runs = [measure(kafka.address, redis.url, layout, size) for size in sizes]
-            rows += [[*row, f"{whole / runs[0][0]:.1f}"] for whole, row in runs]
-    header = ["layout", "sessions", "distinct", "pages", "first s", "later s", "peak MB"]
-    header += ["LFCMdd cold / warm s", "RFCMdd cold / warm s", "later / smallest"]
+    with KafkaBroker() as kafka, RedisServer() as redis, tempfile.TemporaryDirectory() as folder:
+        places = (kafka.address, redis.url), Path(folder)
+        for name in arguments.site or SITES:
+            measure(name, 20_000, 1, *places)  # Compiles the kernels.
+            sides = measure(name, round(1_000_000 * arguments.scale), arguments.rounds, *places)
+            rows += table_rows(name, sides)
+    header = ["site", "release", "sessions", "pages", "first s", "later s", "range", "CPU s"]
+    header += ["RFCMdd cold / warm s", "peak MB", "time / ours"]
     print_table("From the stored window to the published model", header, rows)
 
 

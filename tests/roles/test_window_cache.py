@@ -1,12 +1,15 @@
 """The modeller's copy of the window, and the sampling that caps it."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 from tests.support.pipeline import simulated_views, store_views
 from tests.support.views import HOUR_MS, START_MS, pages_of, sessions_in, views_of
 from visitprofiles.clock import now_ms
+from visitprofiles.logs.views import views_frame
 from visitprofiles.roles import Service
+from visitprofiles.roles.model import sorted_rows
 from visitprofiles.roles.model.window_cache import WindowCache
 from visitprofiles.sessions import recent_window
 from visitprofiles.settings import Settings
@@ -78,3 +81,30 @@ async def test_pages_that_left_the_window_leave_the_dictionary():
     window = [window async for window in follow(service, cache, views, 100)][-1]
     assert pages_of(window.sessions) == [[f"/{n}"] for n in range(1939, 2000)]
     assert len(cache._categories.to_series()) < 300
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_merged_rows_are_those_that_sorting_from_scratch_gives(seed, monkeypatch):
+    monkeypatch.setattr(sorted_rows, "_MOST_WAITING_ROWS", 40)
+    rng, page = np.random.default_rng(seed), pl.Categorical(pl.Categories.random())
+
+    def some_rows(count, goals):
+        visitors = rng.integers(12, size=count, dtype=np.uint64) << np.uint64(60)
+        columns = {"visitor": visitors, "time_ms": rng.integers(50, size=count)}
+        columns |= {"page": [f"/{n}" for n in rng.integers(9, size=count)]}
+        return views_frame(columns | {"goal": rng.integers(goals, size=count)}).cast({"page": page})
+
+    expected = some_rows(seed, 1)
+    rows = sorted_rows.SortedRows(expected)
+    for turn in range(30):
+        if rng.random() < 0.6:
+            rows.add(arrived := some_rows(rng.integers(30), 1 + turn // 15))
+            expected = pl.concat([expected, arrived])
+        else:
+            leaves = pl.col("time_ms") < rng.integers(30)
+            assert sorted(rows.remove(leaves).rows()) == sorted(expected.filter(leaves).rows())
+            expected = expected.filter(~leaves)
+        if rng.random() < 0.4:
+            assert sorted(rows.frame().rows()) == sorted(expected.rows())
+            keys = rows.frame().select("visitor", "time_ms").rows()
+            assert keys == sorted(keys)

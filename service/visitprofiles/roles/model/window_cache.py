@@ -14,6 +14,7 @@ from visitprofiles.clock import MINUTE_MS
 from visitprofiles.logs.views import IS_VIEW, MARKER_MS
 from visitprofiles.model.backfill import PastWindow, past_windows
 from visitprofiles.roles.erasures import Erasures
+from visitprofiles.roles.model.sorted_rows import SortedRows
 from visitprofiles.roles.row_caps import bucket_counts, cap_of, cut_buckets, excuse_lost_assets
 from visitprofiles.roles.visitor_sampling import is_sampled
 from visitprofiles.sessions import Window, recent_window, whole_window
@@ -30,7 +31,6 @@ from visitprofiles.store import (
 )
 
 _DECODE_BYTES = 1 << 20
-_MAX_PIECES = 64
 _CHUNK_ROWS = 100_000
 _REGROWTH = 1.5
 """A bucket is cut again once it has grown so much, which keeps the cost of cutting linear."""
@@ -67,6 +67,8 @@ class WindowCache:
 
     def clear(self) -> None:
         self._categories = pl.Categories.random()
+        self._used_pages = 0
+        """How many of the categories were in use when that was last counted."""
         self._runs: deque[_Run] = deque()
         self._last: ChunkId | None = None
         self._earlier: tuple[pl.DataFrame, dict[int, int]] | None = None
@@ -79,7 +81,7 @@ class WindowCache:
         self._drop_rows()
 
     def _drop_rows(self) -> None:
-        self._views, _ = decode_chunks([], self._categories)
+        self._rows = SortedRows(decode_chunks([], self._categories)[0])
         self._size = 0
         self._levels: dict[int, int] = {}
         """For each level of sampling, the newest event time written at it."""
@@ -121,7 +123,7 @@ class WindowCache:
     def window(self, not_after_ms: int | None) -> Window:
         """Return the window, at the lowest sampling rate in it. Takes a while."""
         cut = partial(recent_window, settings=self._settings, not_after_ms=not_after_ms)
-        window = self._sampled(cut, self._views, self.start_ms)
+        window = self._sampled(cut, self._rows.frame(), self.start_ms)
         self.start_ms = window.start_ms
         return window
 
@@ -132,12 +134,14 @@ class WindowCache:
             first_ms = rows.select(pl.col("time_ms").min()).item()
             return self._sampled(partial(whole_window, settings=self._settings), rows, first_ms)
 
-        return list(past_windows(self._views, since_ms, until_ms, span_ms, self._settings, cut))
+        return list(
+            past_windows(self._rows.frame(), since_ms, until_ms, span_ms, self._settings, cut)
+        )
 
     def count_between(self, since_ms: int, until_ms: int) -> int:
         """Return how many page views it holds of that time."""
         is_within = pl.col("time_ms").is_between(since_ms, until_ms, closed="left")
-        return int(self._views.select((IS_VIEW & is_within).sum()).item())
+        return int(self._rows.frame().select((IS_VIEW & is_within).sum()).item())
 
     def take_oldest_arrival(self) -> tuple[int | None, bool]:
         """Return the oldest view read since the last call, and whether all was read afresh."""
@@ -149,16 +153,12 @@ class WindowCache:
         """Drop what no later window needs. Return the oldest chunk that the store must keep."""
         keep_ms = start_ms - self._settings.timeout_ms - MARKER_MS
         self._levels = {level: ms for level, ms in self._levels.items() if ms >= start_ms}
-        held = len(self._views)
-        self._views = self._views.filter(pl.col("time_ms") >= keep_ms).rechunk()
+        self._drop_unused_pages()
+        held = self._buckets.total()
+        removed = self._remove(pl.col("time_ms") < keep_ms)
         # History that came late lies behind chunks that are still needed, where no trim reaches.
-        if held - len(self._views) > max(_SURPLUS_SHARE * held, _FORGOTTEN_ROWS):
+        if removed > max(_SURPLUS_SHARE * held, _FORGOTTEN_ROWS):
             self._has_outdated_chunks = True
-        self._recount()
-        if len(self._categories.to_series()) > 2 * self._views["page"].n_unique():
-            self._categories = pl.Categories.random()
-            recoded = pl.col("page").cast(pl.String).cast(pl.Categorical(self._categories))
-            self._views = self._views.with_columns(recoded)
         while len(self._runs) > 1 and self._runs[0].minute < keep_ms // MINUTE_MS:
             self._runs.popleft()
         return self._runs[0].first if self._runs else None
@@ -173,17 +173,18 @@ class WindowCache:
         names = {it: it and rename(it) for it in earlier.select(page.unique())["page"].to_list()}
         changed = {old: new for old, new in names.items() if old != new}
         earlier = earlier.with_columns(page.replace(changed)).drop_nulls("page")
-        kept, viewed = earlier.cast(self._views.schema), set()
+        later = self._rows.frame()
+        kept, viewed = earlier.cast(later.schema), set()
         if reread_ms is not None:
             viewed = set(recent_window(kept, self._settings).sessions.urls) & set(names.values())
             kept = kept.filter(pl.col("time_ms") < reread_ms)
             levels = {level: min(ms, reread_ms - 1) for level, ms in levels.items()}
         for level, ms in levels.items() if _count_views(kept) else ():
             self._levels[level] = max(self._levels.get(level, ms), ms)
-        self._views, self._earlier = pl.concat([kept, self._views]), None
+        self._replace_rows(rows := pl.concat([kept, later]))
+        self._earlier = None
         self._has_outdated_chunks |= bool(changed) or reread_ms is not None
-        self._recount()
-        return viewed - set(self._views.select(page.filter(IS_VIEW).unique())["page"])
+        return viewed - set(rows.select(page.filter(IS_VIEW).unique())["page"])
 
     def needs_compaction(self) -> bool:
         if self._has_outdated_chunks or not self.is_settled:
@@ -226,7 +227,7 @@ class WindowCache:
 
     def _encode(self) -> list[bytes]:
         """An empty chunk for each level says until when it was in use."""
-        rows = self._views.sort("time_ms").with_columns(pl.col("page").cast(pl.String))
+        rows = self._rows.frame().sort("time_ms").with_columns(pl.col("page").cast(pl.String))
         levels = [encode_chunk(rows.clear(), *each) for each in self._levels.items()]
         parts = rows.iter_slices(_CHUNK_ROWS)
         return [encode_chunk(part, 0, part["time_ms"][-1]) for part in parts] + levels
@@ -236,7 +237,7 @@ class WindowCache:
         if earlier:
             self._take_in(chunks[:earlier])
         if self._last == self.rules.last_chunk and earlier:
-            self._earlier = self._views, self._levels
+            self._earlier = self._rows.frame(), self._levels
             self._drop_rows()
         if chunks[earlier:]:
             self._take_in(chunks[earlier:])
@@ -252,7 +253,7 @@ class WindowCache:
                 self._runs.append(_Run(chunk_id, newest_ms // MINUTE_MS))
             self._levels[level] = max(self._levels.get(level, newest_ms), newest_ms)
         self._last = chunks[-1][0]
-        self._views = pl.concat([self._views, views])
+        self._rows.add(views)
         self._size += _count_views(views)
         oldest_ms = views.select(pl.col("time_ms").filter(IS_VIEW).min()).item()
         known = (ms for ms in (oldest_ms, self._oldest_arrival_ms) if ms is not None)
@@ -261,8 +262,6 @@ class WindowCache:
         if len(self) > 1.25 * self._settings.max_window_views:
             self._thin()
         self._cut_full_buckets()
-        if self._views.n_chunks() > _MAX_PIECES:
-            self._views = self._views.rechunk()
 
     def _decode(self, chunks: list[bytes]) -> tuple[pl.DataFrame, list[Chunk]]:
         """A damaged chunk is found by halving, and read as an empty one."""
@@ -282,8 +281,7 @@ class WindowCache:
         """Sample the rows that will leave the window no later than the highest level does."""
         level, until_ms = max(self._levels.items())
         if level:
-            self._views = self._views.filter(is_sampled(level) | (pl.col("time_ms") > until_ms))
-            self._recount()
+            self._remove(~is_sampled(level) & (pl.col("time_ms") <= until_ms))
 
     def _cut_full_buckets(self) -> None:
         before = self._buckets
@@ -294,14 +292,33 @@ class WindowCache:
             and count > _REGROWTH * self._after_cut.get(bucket, 0)
         }
         if caps:
-            self._views = cut_buckets(self._views, caps, self._settings)
-            self._recount()
+            self._replace_rows(cut_buckets(self._rows.frame(), caps, self._settings))
             self._after_cut |= {bucket: self._buckets[bucket] for bucket in caps}
             self._surplus += before - self._buckets
 
-    def _recount(self) -> None:
-        self._size = _count_views(self._views)
-        self._buckets = held = bucket_counts(self._views, self._settings)
+    def _drop_unused_pages(self) -> None:
+        """They are counted only once the categories have grown by half, which keeps it cheap."""
+        if (known := len(self._categories.to_series())) > 1.5 * self._used_pages:
+            rows = self._rows.frame()
+            self._used_pages = rows["page"].n_unique()
+            if known > 1.5 * self._used_pages:
+                self._categories = pl.Categories.random()
+                recoded = pl.col("page").cast(pl.String).cast(pl.Categorical(self._categories))
+                self._rows = SortedRows(rows.with_columns(recoded))
+
+    def _remove(self, condition: pl.Expr) -> int:
+        """Return how many rows it removed."""
+        removed = self._rows.remove(condition)
+        self._size -= _count_views(removed)
+        self._set_buckets(self._buckets - bucket_counts(removed, self._settings))
+        return len(removed)
+
+    def _replace_rows(self, rows: pl.DataFrame) -> None:
+        self._rows, self._size = SortedRows(rows), _count_views(rows)
+        self._set_buckets(bucket_counts(rows, self._settings))
+
+    def _set_buckets(self, held: Counter[int]) -> None:
+        self._buckets = held
         self._after_cut = {bucket: n for bucket, n in self._after_cut.items() if bucket in held}
         self._surplus = Counter(
             {bucket: n for bucket, n in self._surplus.items() if bucket in held}

@@ -18,7 +18,36 @@ def sum_by(labels: Ints, weights: Floats | Ints | Bools, size: int = 0) -> Float
 
 def offsets_of(lengths: Ints | Bools) -> Ints:
     """Return where each row of a ragged array begins, and where the last ends."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+def owners_of(offsets: Ints) -> Ints:
+    """Return the row of each item of a ragged array that has no empty row."""
+    begins = np.zeros(offsets[-1], np.int32)
+    begins[offsets[1:-1]] = 1
+    return np.cumsum(begins, out=begins)
+
+
+def stable_order(values: Ints) -> Ints:
+    """`np.argsort(values, kind="stable")`, several times as fast: it sorts values and positions
+    as one number, for which numpy has vector instructions.
+    """
+    if (values[1:] >= values[:-1]).all():
+        return np.arange(len(values))
+    least, position_bits = values.min(), len(values).bit_length()
+    lost_bits = max((int(values.max()) - int(least)).bit_length() + position_bits - 64, 0)
+    packed = np.subtract(values, least, dtype=np.uint64, casting="unsafe")
+    packed >>= lost_bits
+    packed <<= position_bits
+    packed |= np.arange(len(values), dtype=np.uint64)
+    packed.sort()
+    packed &= (1 << position_bits) - 1
+    order = packed.view(np.int64)
+    if lost_bits and ((nearly := values.take(order))[1:] < nearly[:-1]).any():
+        return order.take(np.argsort(nearly, kind="stable"))
+    return order
 
 
 def top(values: Floats, limit: int) -> list[int]:

@@ -1,7 +1,7 @@
 """Page views to sessions: the gap rule, pages and people, and how far apart two sessions are."""
 
-from visitprofiles.sessions.cutting import open_session
 from visitprofiles.sessions.dissimilarity import SessionDissimilarity
+from visitprofiles.sessions.reports import open_session
 from visitprofiles.sessions.sequences import read_sequences
 from visitprofiles.sessions.sets import Distinct, PageSets, distinct_sessions
 from visitprofiles.sessions.table import Sessions

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools
+from visitprofiles.arrays import Bools, Ints
 from visitprofiles.logs.classifying.urls import TOKEN, without_spelling
 from visitprofiles.logs.views import TrafficSource
 from visitprofiles.sessions import tuning
@@ -24,6 +25,20 @@ _OWN_THINGS = "checkout|order|cart|basket|invoice|receipt|payment|booking|reserv
 _NUMBERED = re.compile(rf"(/(?:{_OWN_THINGS})s?(?:[-_][a-z]+)?/)[A-Z#-]{{0,4}}[0-9][\w-]*", re.I)
 """After such a word, a plain number is a token too."""
 _MAY_HOLD_TOKEN = rf"(?i)[a-z0-9]{{12}}|(?-i:[A-Z][\w-]{{14}})|/({_OWN_THINGS})"
+
+
+def without_spellings(urls: pl.Series) -> pl.Series:
+    """Return `without_spelling` of each, with a Python call only where more than a slash may go."""
+    rows = urls.str.contains(r"^www\.|\?|(?i:index|default)\.\w+$").arg_true()
+    keys = pl.Series(map(without_spelling, urls.gather(rows).to_list()), dtype=pl.String)
+    return urls.str.strip_suffix("/").scatter(rows, keys)
+
+
+def page_hashes(urls: pl.Series) -> Ints:
+    """Return the `page_hash` of each."""
+    paths = urls if urls.str.starts_with("/").all() else urls.str.replace("^[^/]+/", "/")
+    hashes = np.fromiter(map(crc32, without_spellings(paths).cast(pl.Binary).to_list()), np.uint32)
+    return np.maximum(hashes, 1)
 
 
 def without_tokens(url: str) -> str:
@@ -82,8 +97,8 @@ def _browsed(sessions: Sessions, pages: pl.DataFrame) -> pl.Series:
 def merge_spellings(sessions: Sessions, gone: Collection[str]) -> Sessions:
     """Call each host, and then each page, by its busiest spelling that is not `gone`."""
     urls = sessions.urls
-    keys = pl.Series(map(without_spelling, urls.to_list()), dtype=pl.String)
-    if keys.n_unique() == len(urls) and not urls.str.starts_with("www.").any():
+    keys = without_spellings(urls)
+    if keys.hash().n_unique() == len(urls) and not urls.str.starts_with("www.").any():
         return sessions
     parts = urls.str.extract_groups(r"^(?<host>[^/]*)(?<path>.*)").struct.unnest()
     pages = parts.with_columns(

@@ -5,12 +5,12 @@ traffic first shows how often people load them. A visitor is then dropped only i
 far less often than people would.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from visitprofiles.arrays import Bools, Floats
+from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.logs.views import TrafficSource
 from visitprofiles.sessions import tuning
 from visitprofiles.sessions.visitor_facts import Cohorts, VisitorFacts
@@ -140,7 +140,16 @@ def _in_outage(visitors: VisitorFacts, is_witness: Bools, loads: Bools, usual: f
         is_out |= loaded[stop] - loaded[start] + usual < tuning.OUTAGE * usual * (stop - start + 1)
     if not is_out.any():
         return np.zeros(len(loads), bool)
-    return is_out[np.searchsorted(ordered >> 1, visitors.start_ms)]
+    return is_out[_places_among(ordered >> 1, visitors, "left")]
+
+
+def _places_among(times_ms: Ints, visitors: VisitorFacts, side: Literal["left", "right"]) -> Ints:
+    """Search sorted times for each visitor's start. In order, that takes a tenth of the time."""
+    places = np.empty(len(visitors.by_start), np.int64)
+    places[visitors.by_start] = np.searchsorted(
+        times_ms, visitors.start_ms[visitors.by_start], side
+    )
+    return places
 
 
 def _loading_chances(
@@ -162,8 +171,8 @@ def _loading_chances(
         return odds
 
     from_search, agents = visitors.from_search, visitors.agents
-    ordered_ms = np.sort(visitors.start_ms)
-    periods = np.searchsorted(ordered_ms[:: tuning.PERIOD_VISITORS], visitors.start_ms, "right")
+    period_starts_ms = visitors.start_ms[visitors.by_start[:: tuning.PERIOD_VISITORS]]
+    periods = _places_among(period_starts_ms, visitors, "right")
     traits: list[NDArray[Any]] = [
         visitors.clicks > 0,
         np.log1p(visitors.jumps),

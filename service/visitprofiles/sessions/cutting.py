@@ -1,47 +1,82 @@
 """The gap rule: page views to sessions."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints, offsets_of
-from visitprofiles.logs.views import NUMBER_COLUMNS, REPORTED_SUFFIX
-from visitprofiles.sessions.reports import merge_open_reports
-from visitprofiles.sessions.table import Sessions, number_pages
-from visitprofiles.settings import SessionSettings
+from visitprofiles.arrays import Bools, Ints, offsets_of, stable_order
+from visitprofiles.logs.views import NUMBER_COLUMNS
+from visitprofiles.sessions.table import Columns, Sessions, differs, number_pages
 
-_KEY = ("visitor", "time_ms", "page")
-"""Views that agree in these count once."""
-_OTHER_COLUMNS = [name for name in NUMBER_COLUMNS if name not in (*_KEY, "kind")]
+_TIE_BREAKERS = [name for name in NUMBER_COLUMNS if name not in ("visitor", "time_ms")]
 
 
-def histories_of(views: pl.DataFrame) -> Sessions:
-    """Return all the views of each visitor as one session, in order of visitor.
+def histories_of(table: pl.DataFrame, chosen: Bools) -> Sessions:
+    """Return all the chosen rows of each visitor as one session, in order of visitor.
 
-    The order of `views` does not matter, and neither do repeated rows.
+    The order of the rows does not matter, though it is quickest if they come by visitor and time.
+    Rows that agree in visitor, time and page count once.
     """
-    urls, pages = number_pages(views["page"])
-    rows = views.select(*_OTHER_COLUMNS, "visitor", "time_ms", page=pl.Series(pages))
-    rows = rows.sort(_KEY)
-    is_repeat = ~np.logical_or.reduce([differs(rows[name].to_numpy()) for name in _KEY])
-    if is_repeat.any():
-        rows = rows[_first_of_equals(rows, is_repeat)]
-    table = {name: rows[name].to_numpy() for name in rows.columns}
-    visitors, times_ms, pages = (table.pop(name) for name in _KEY)
-    starts = np.flatnonzero(differs(visitors))
-    offsets, positions = np.append(starts, len(pages)), np.arange(len(pages), dtype=np.int32)
-    return Sessions(urls, offsets, pages, times_ms, visitors[starts], table, positions)
+    rows = np.flatnonzero(chosen)
+    visitors, times_ms = (table[name].to_numpy().take(rows) for name in ("visitor", "time_ms"))
+    is_first = differs(visitors)
+    if (visitors[1:] < visitors[:-1]).any() or (
+        ~is_first[1:] & (times_ms[1:] < times_ms[:-1])
+    ).any():
+        order = stable_order(times_ms)
+        order = order.take(stable_order(visitors.take(order)))
+        rows, visitors, times_ms = rows.take(order), visitors.take(order), times_ms.take(order)
+        is_first = differs(visitors)
+    urls, pages = number_pages(table["page"], rows)
+    starts = np.flatnonzero(is_first)
+    visitors = visitors.take(starts)
+
+    repeats = _order_ties(table, rows, pages, is_first | differs(times_ms))
+    if len(repeats):
+        rows, pages, times_ms = (np.delete(each, repeats) for each in (rows, pages, times_ms))
+        starts -= np.searchsorted(repeats, starts)
+    columns = Columns(table, rows)
+    return Sessions(urls, np.append(starts, len(rows)), pages, times_ms, visitors, columns)
 
 
-def cut_at_gaps(histories: Sessions, kept: Bools, timeout_ms: int) -> Sessions:
+def _order_ties(table: pl.DataFrame, rows: Ints, pages: Ints, begins: Bools) -> Ints:
+    """Sort by page, in place, each run of rows with one visitor and time. Return the repeats.
+
+    Of rows that agree in the page too, their other columns decide which is no repeat.
+    """
+    tied = _in_long_runs(begins)
+    keys = np.cumsum(begins[tied]) << 32 | pages[tied]
+    order = stable_order(keys)
+    is_new = differs(keys[order])
+    if len(alike := _in_long_runs(is_new)):
+        others = table.select(_TIE_BREAKERS)[rows[tied[order[alike]]]]
+        by = pl.arg_sort_by(pl.Series(keys[order[alike]]), "source", *_TIE_BREAKERS)
+        order[alike] = order[alike[others.select(by).to_series().to_numpy()]]
+    rows[tied], pages[tied] = rows[tied[order]], pages[tied[order]]
+    return tied[~is_new]
+
+
+def _in_long_runs(begins: Bools) -> Ints:
+    """Return the items in runs of two or more, given where each run begins."""
+    is_alone = begins.copy()
+    is_alone[:-1] &= begins[1:]
+    return np.flatnonzero(~is_alone)
+
+
+def cut_at_gaps(histories: Sessions, timeout_ms: int, kept: Bools | None = None) -> Sessions:
     """Return the sessions that the kept views of each visitor's history fall into."""
-    views = slice(None) if kept.all() else kept
-    owners = histories.owners[views]
-    begins = differs(owners)
-    begins[1:] |= np.diff(histories.times_ms[views]) > timeout_ms
-    offsets = np.append(np.flatnonzero(begins), len(owners))
-    return histories.regroup(views, offsets, histories.visitors[owners[offsets[:-1]]])
+    if kept is not None and not kept.all():
+        offsets = offsets_of(kept).take(histories.offsets)
+        left = np.flatnonzero(np.diff(offsets))
+        offsets = np.append(offsets[left], offsets[-1])
+        histories = histories.regroup(kept, offsets, histories.visitors[left])
+    begins = np.ones(len(histories.pages) + 1, bool)
+    begins[1:-1] = np.diff(histories.times_ms) > timeout_ms
+    begins[histories.offsets] = True
+    offsets = np.flatnonzero(begins)
+    visitors = histories.visitors.take(histories.owners.take(offsets[:-1]))
+    return replace(histories, offsets=offsets, visitors=visitors)
 
 
 def untimed_sessions(pages: pl.Series, lengths: Ints) -> Sessions:
@@ -49,35 +84,3 @@ def untimed_sessions(pages: pl.Series, lengths: Ints) -> Sessions:
     urls, numbers = number_pages(pages)
     visitors = np.arange(len(lengths), dtype=np.uint64)
     return Sessions(urls, offsets_of(lengths), numbers, np.zeros(len(numbers), np.int64), visitors)
-
-
-def open_session(
-    views: Iterable[tuple[int, str]], settings: SessionSettings, now_ms: int
-) -> list[str]:
-    """Return the pages, in order, of the session that one visitor has open at `now_ms`."""
-    pages, later_ms, views = [], now_ms, set(views)
-    if any(page[-1] == REPORTED_SUFFIX for _, page in views):
-        views = merge_open_reports(views, settings.timeout_ms)
-    for time_ms, page in sorted(views, reverse=True):
-        if later_ms - time_ms > settings.timeout_ms:
-            break
-        pages.append(page)
-        later_ms = time_ms
-    return pages[::-1]
-
-
-def differs(values: Ints) -> Bools:
-    """Mark the values that differ from the one before, and the first."""
-    marked = np.ones(len(values), bool)
-    marked[1:] = values[1:] != values[:-1]
-    return marked
-
-
-def _first_of_equals(rows: pl.DataFrame, is_repeat: Bools) -> Ints:
-    """Return one row of each run of repeats, chosen by its other columns and not by arrival."""
-    chosen, runs = np.flatnonzero(~is_repeat), np.cumsum(~is_repeat) - 1
-    tied = np.flatnonzero(is_repeat | np.append(is_repeat[1:], False))
-    ties = rows[tied].with_columns(run=runs[tied], row=tied)
-    firsts = ties.sort("run", "source", *_OTHER_COLUMNS).unique("run", keep="first")
-    chosen[firsts["run"].to_numpy()] = firsts["row"].to_numpy()
-    return chosen

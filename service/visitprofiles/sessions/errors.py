@@ -7,10 +7,11 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Floats
-from visitprofiles.logs.classifying.urls import without_spelling
 from visitprofiles.logs.views import VIEWS_SCHEMA, Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
+from visitprofiles.sessions.aliases import without_spellings
 from visitprofiles.sessions.cutting import cut_at_gaps, histories_of
+from visitprofiles.sessions.hash_join import is_among
 from visitprofiles.sessions.markers import NO_SESSION, sessions_at
 from visitprofiles.sessions.sets import PageSets
 from visitprofiles.sessions.table import Sessions
@@ -29,21 +30,22 @@ class ServerErrors:
 
     @classmethod
     def of(cls, rows: pl.DataFrame, people: Sessions, robots: Sessions, timeout_ms: int) -> Self:
+        """`rows` are the window's markers."""
         markers = rows.filter(pl.col("flags") & Flag.SERVER_ERROR.value > 0)
         alone = markers.filter(kind=Kind.FAILED_PAGE.value)
         for sessions in (people, robots):
             alone = alone.filter(sessions_at(sessions, alone, timeout_ms) == NO_SESSION)
         if alone.is_empty():
             return cls(markers)
-        histories = histories_of(alone)
-        failed = cut_at_gaps(histories, np.ones(len(histories.pages), bool), timeout_ms)
-        names = {without_spelling(url): url for url in people.urls.to_list()}
-        urls = [names.get(without_spelling(url), url) for url in failed.urls.to_list()]
-        failed = failed.renamed(pl.Series(urls))
-        suspects = rows.select(pl.col("visitor").filter(pl.col("kind").is_in(_OF_ROBOTS)))
-        is_robot = _is_among(failed, suspects["visitor"]) | _is_scanning(failed, people)
-        is_robot |= _is_among(failed, pl.Series(robots.visitors))
-        is_person = _is_among(failed, pl.Series(people.visitors))
+        failed = cut_at_gaps(histories_of(alone, np.ones(len(alone), bool)), timeout_ms)
+        asked, keys = without_spellings(failed.urls), without_spellings(people.urls)
+        is_asked = keys.is_in(asked.implode())
+        known = dict(zip(keys.filter(is_asked), people.urls.filter(is_asked), strict=True))
+        failed = failed.renamed(pl.Series(map(known.get, asked, failed.urls)))
+        suspects = rows["visitor"].filter(rows["kind"].is_in(_OF_ROBOTS)).to_numpy()
+        is_robot = is_among(failed.visitors, np.append(suspects, robots.visitors))
+        is_robot |= _is_scanning(failed, people)
+        is_person = is_among(failed.visitors, people.visitors)
         is_person |= failed.count(failed.column("flags") & Flag.KNOWN_PERSON.value > 0) > 0
         chances = np.where(is_person, 1, _share_of_people(failed, people, robots) * ~is_robot)
         return cls(markers, failed.take(chances > 0), chances[chances > 0])
@@ -51,10 +53,6 @@ class ServerErrors:
     def met_by(self, sessions: Sessions, timeout_ms: int) -> Bools:
         owners = sessions_at(sessions, self.markers, timeout_ms)
         return np.bincount(owners[owners != NO_SESSION], minlength=len(sessions)) > 0
-
-
-def _is_among(sessions: Sessions, visitors: pl.Series) -> Bools:
-    return pl.Series(sessions.visitors).is_in(visitors.implode()).to_numpy()
 
 
 def _is_scanning(failed: Sessions, people: Sessions) -> Bools:

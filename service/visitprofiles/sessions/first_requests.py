@@ -3,23 +3,25 @@
 That first request holds the entry page and the traffic source.
 """
 
+import numpy as np
 import polars as pl
 
-from visitprofiles.logs.classifying.urls import page_hash
-from visitprofiles.logs.views import HAS_ID, IS_VIEW, MARKER_MS, Kind, TrafficSource
+from visitprofiles.logs.views import HAS_ID, IS_VIEW, MARKER_MS, Flag, Kind, TrafficSource
+from visitprofiles.sessions.aliases import page_hashes
+from visitprofiles.sessions.table import number_pages
 
 _BROWSER = ["address", "agent"]
 
 
 def join_first_requests(rows: pl.DataFrame, timeout_ms: int) -> pl.DataFrame:
     """Return `rows`, with views that have no id given to the id that their browser got next."""
-    if rows.select(HAS_ID.all() | (~HAS_ID).all()).item():
+    if not 0 < np.count_nonzero(rows["flags"].to_numpy() & Flag.HAS_ID.value) < len(rows):
         return rows
-    known = rows.with_row_index("row").filter(pl.col("address") > 0)
+    needed = ["visitor", "time_ms", "page", "kind", "flags", "source", "referrer", *_BROWSER]
+    known = rows.select(needed).with_row_index("row").filter(pl.col("address") > 0)
     anonymous = known.filter(IS_VIEW & ~HAS_ID).select("row", "time_ms", "page", *_BROWSER)
-    names = anonymous["page"].unique()
-    hashes = pl.Series(map(page_hash, names), dtype=pl.UInt32)
-    anonymous = anonymous.join(pl.DataFrame({"page": names, "referrer": hashes}), on="page")
+    urls, pages = number_pages(anonymous["page"])
+    anonymous = anonymous.drop("page").with_columns(referrer=page_hashes(urls)[pages])
     anonymous = anonymous.sort("time_ms", "referrer")
 
     # Each id claims one view. The views that lead up to that one without a break go with it.

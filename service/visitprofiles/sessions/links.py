@@ -7,8 +7,10 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.classifying.urls import page_hash
+from visitprofiles.sessions.aliases import page_hashes
+from visitprofiles.sessions.hash_join import is_among, positions_in
 from visitprofiles.sessions.table import Sessions
 
 NEVER_MS = 2**31 - 1
@@ -35,25 +37,23 @@ class Links:
     """Whether it was the referrer of an asset or a view, as only a page on the screen can be."""
 
     @classmethod
-    def of(cls, histories: Sessions, assets: pl.DataFrame) -> Self:
-        by_page = np.fromiter(map(page_hash, histories.urls.to_list()), np.uint32)
-        distinct, numbers = np.unique(by_page, return_inverse=True)
+    def of(cls, histories: Sessions) -> Self:
+        """What they say before any assets are taken in."""
+        by_page = page_hashes(histories.urls)
         referrers, hosts = histories.column("referrer"), histories.column("referrer_host")
-        referred_by = pl.Series(referrers).replace_strict(
-            distinct, np.arange(len(distinct)), default=-1, return_dtype=pl.Int32
-        )
         parents, previous = np.full((2, len(referrers)), -1, np.int32)
         _find_earlier_views(
             histories.offsets,
             histories.times_ms,
-            numbers.astype(np.int32)[histories.pages],
-            referred_by.to_numpy(),
-            np.full((2, len(distinct)), -1, np.int32),
+            histories.pages,
+            positions_in(by_page, by_page),
+            positions_in(by_page if referrers.any() else by_page[:0], referrers),
+            np.full((2, len(by_page)), -1, np.int32),
             parents,
             previous,
         )
-        is_known = (parents >= 0) | _within_document(histories, referrers)
-        is_internal = _own_hosts(hosts[is_known], referrers[is_known])[hosts]
+        known = np.flatnonzero((parents >= 0) | _within_document(histories, referrers))
+        is_internal = _marked_hosts(_own_hosts(hosts[known], referrers[known]), hosts)
         linked = np.flatnonzero(is_internal & (parents >= 0))
         gaps_ms = np.full(len(parents), NEVER_MS, np.int32)
         elapsed_ms = histories.times_ms[linked] - histories.times_ms[parents[linked]]
@@ -61,10 +61,8 @@ class Links:
 
         drew_assets, was_shown = np.zeros((2, len(parents)), bool)
         was_shown[parents[linked]] = True
-        links = cls(
-            by_page[histories.pages], is_internal, gaps_ms, previous, drew_assets, was_shown
-        )
-        return links.with_assets(histories, assets)
+        hashes = by_page.take(histories.pages)
+        return cls(hashes, is_internal, gaps_ms, previous, drew_assets, was_shown)
 
     def from_own_page(self, histories: Sessions) -> Bools:
         """Mark the views that surely came from a page of the site.
@@ -78,22 +76,25 @@ class Links:
         one_address[hosts[proofs]] = addresses
         is_own = np.zeros(2**16, bool)
         is_own[hosts[proofs[addresses != one_address[hosts[proofs]]]]] = True
-        found: Bools = was_viewed | is_own[hosts]
-        return found
+        return was_viewed | _marked_hosts(is_own, hosts)
 
     def with_assets(self, histories: Sessions, assets: pl.DataFrame) -> Self:
         """Take in the markers of further assets."""
         if assets.is_empty():
             return self
-        viewed = _pairs(histories.visitors[histories.owners], self.hashes)
+        viewed = _pairs(histories.visitors.take(histories.owners), self.hashes)
         referred = _pairs(assets["visitor"].to_numpy(), assets["referrer"].to_numpy())
-        drew_assets = self.drew_assets | viewed.is_in(referred.implode()).to_numpy()
+        drew_assets = self.drew_assets | is_among(viewed, referred)
         return replace(self, drew_assets=drew_assets, was_shown=self.was_shown | drew_assets)
 
 
-def _pairs(visitors: Ints, hashes: Ints) -> pl.Series:
+def _marked_hosts(is_marked: Bools, hosts: Ints) -> Bools:
+    return is_marked.take(hosts) if is_marked.any() else np.zeros(len(hosts), bool)
+
+
+def _pairs(visitors: Ints, hashes: Ints) -> Ints:
     """Return one number for each visitor and page. Visitors are hashes, so these rarely collide."""
-    return pl.Series(visitors * np.uint64(2**32 + 1) + hashes)
+    return visitors * np.uint64(2**32 + 1) + hashes
 
 
 def _within_document(histories: Sessions, referrers: Ints) -> Bools:
@@ -120,11 +121,12 @@ def _own_hosts(hosts: Ints, referrers: Ints) -> Bools:
     return is_own
 
 
-@kernel
+@byte_kernel
 def _find_earlier_views(
     offsets: Ints,
     times_ms: Ints,
     pages: Ints,
+    first_spellings: Ints,  # page -> the first with the same hash
     referrers: Ints,
     latest: Ints,  # scratch: [(so far, a little ahead), page] -> its latest view
     parents: Ints,
@@ -135,9 +137,9 @@ def _find_earlier_views(
         ahead = start
         for view in range(start, stop):
             while ahead < stop and times_ms[ahead] <= times_ms[view] + LOGGED_LATE_MS:
-                latest[1, pages[ahead]] = ahead
+                latest[1, first_spellings[pages[ahead]]] = ahead
                 ahead += 1
-            page, referrer = pages[view], referrers[view]
+            page, referrer = first_spellings[pages[view]], referrers[view]
             if latest[0, page] >= start:
                 previous[view] = latest[0, page]
             latest[0, page] = view

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Ints
+from visitprofiles.sessions.hash_join import is_among
 from visitprofiles.sessions.table import Sessions
 
 NO_SESSION = -1
@@ -17,7 +18,7 @@ def sessions_at(sessions: Sessions, markers: pl.DataFrame, timeout_ms: int) -> I
     found = np.full(len(markers), NO_SESSION)
     if markers.is_empty() or not len(sessions):
         return found
-    theirs = pl.Series(sessions.visitors).is_in(markers["visitor"].implode()).arg_true().to_numpy()
+    theirs = np.flatnonzero(is_among(sessions.visitors, markers["visitor"].to_numpy()))
     spans = pl.DataFrame(
         {
             "session": theirs,

@@ -5,23 +5,23 @@ referrer itself. One request says little, so URLs are judged in groups of like o
 """
 
 import re
-from collections import defaultdict
+import sys
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import lru_cache
+from itertools import chain, pairwise
 from typing import Self
 from zlib import crc32
 
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Floats, Ints, offsets_of, sum_by
+from visitprofiles.arrays import Bools, Floats, Ints, number_keys, offsets_of, sum_by
 from visitprofiles.logs.classifying.endpoints import MANUALS
 from visitprofiles.logs.classifying.urls import page_hash
-from visitprofiles.logs.views import Flag, Kind, TrafficSource, views_frame
+from visitprofiles.logs.views import Flag, TrafficSource
 from visitprofiles.sessions import tuning
-from visitprofiles.sessions.cutting import differs
 from visitprofiles.sessions.links import HOME, NEVER_MS, Links
-from visitprofiles.sessions.table import Sessions, gather_rows
+from visitprofiles.sessions.table import Sessions, count_in_rows, differs, gather_rows
 
 _DIGITS = re.compile(r"%[0-9A-F]{2}|[0-9a-f]{12,}|[0-9]+")
 _VALUES = re.compile(r"=[^&]*")
@@ -47,6 +47,12 @@ def url_groups(url: str) -> list[str]:
     return groups
 
 
+@lru_cache(1 << 16)
+def _cached_groups(url: str) -> tuple[str, ...]:
+    """Each window has nearly the same pages as the last."""
+    return tuple(map(sys.intern, url_groups(url)))
+
+
 def is_in_groups(url: str, group_hashes: frozenset[int]) -> bool:
     return any(crc32(group.encode()) in group_hashes for group in url_groups(url))
 
@@ -61,11 +67,13 @@ class PageParts:
     @classmethod
     def of(cls, histories: Sessions, links: Links) -> Self:
         flags = histories.column("flags")
+        if not links.is_internal.any() and not (flags & Flag.SCRIPTED.value).any():
+            return cls()
         is_shown = links.was_shown | (flags & Flag.KNOWN_PAGE.value > 0)
         unasked, certain = _unasked(histories, links)
         # Under `Referrer-Policy: origin` only the home page is ever a referrer, whatever was shown.
         others = (links.hashes != HOME) & ~unasked
-        if others.sum() >= tuning.NEIGHBOURS and not links.was_shown[others].any():
+        if np.count_nonzero(others) >= tuning.NEIGHBOURS and not (links.was_shown & others).any():
             unasked = certain.copy()
         # The next post of a blog comes as promptly in Firefox as a part would.
         is_browser = _by_browsers(histories, links)
@@ -76,20 +84,15 @@ class PageParts:
         evidence = _Evidence(histories, links, unasked, certain & unasked, is_shown, is_browser)
         is_part, groups = evidence.decide()
         hashes = frozenset(crc32(group.encode()) for group in groups[: tuning.MAX_PART_GROUPS])
-        return cls(np.flatnonzero(is_part[histories.pages]), hashes)
+        return cls(np.flatnonzero(is_part.take(histories.pages)), hashes)
 
     def as_assets(self, histories: Sessions, links: Links) -> pl.DataFrame:
-        """Return a marker for each part that a page of the site drew."""
+        """Return the columns of a marker for each part that a page of the site drew."""
         views = self.views[links.is_internal[self.views]]
-        columns = {name: histories.column(name)[views] for name in histories.table}
-        return views_frame(
-            columns
-            | {
-                "visitor": histories.visitors[histories.owners[views]],
-                "time_ms": histories.times_ms[views],
-                "page": pl.repeat("", len(views), eager=True),
-                "kind": np.full(len(views), Kind.ASSET),
-            }
+        names = ("address", "agent", "referrer", "flags")
+        return pl.DataFrame(
+            {"visitor": histories.visitors[histories.owners[views]]}
+            | {name: histories.column(name)[views] for name in names}
         )
 
 
@@ -107,24 +110,23 @@ def further_ranges(histories: Sessions, links: Links, timeout_ms: int) -> Ints:
 
 def prefetches(histories: Sessions, links: Links, is_page: Bools) -> Ints:
     """Return the pages that a browser fetched ahead, and that the visitor never went on to."""
-    flags = histories.column("flags")
-    loads_assets = (histories.count(links.drew_assets) > 0)[histories.owners]
+    flags, waited_ms = histories.column("flags"), links.after_referrer_ms
     is_unseen = is_page & ~links.was_shown & (flags & Flag.KNOWN_PAGE.value == 0)
-    waited_ms = np.where(is_unseen, links.after_referrer_ms, NEVER_MS)
-    found = waited_ms <= tuning.LOADED_MS
+    found = is_unseen & (waited_ms <= tuning.LOADED_MS)
     if not found.any():
         return np.flatnonzero(found)
     # A script that prefetches every link in sight does so in any browser.
+    loads_assets = (histories.count(links.drew_assets) > 0).take(histories.owners)
     found &= loads_assets & _bursts(histories, links, is_page)
 
     counted = is_page & (loads_assets | ~loads_assets.any())
     is_gecko = counted & (flags & Flag.PREFETCHING_BROWSER.value > 0)
-    is_other = counted & ~is_gecko
+    is_other, count = counted & ~is_gecko, np.count_nonzero
     for start_ms, stop_ms in pairwise([-1, tuning.LOADED_MS, 2 * tuning.LOADED_MS]):
-        is_quick = (waited_ms > start_ms) & (waited_ms <= stop_ms)
-        by_chance = is_gecko.sum() * ((is_quick & is_other).sum() + 1) / (is_other.sum() + 10)
+        is_quick = is_unseen & (waited_ms > start_ms) & (waited_ms <= stop_ms)
+        by_chance = count(is_gecko) * (count(is_quick & is_other) + 1) / (count(is_other) + 10)
         too_many = tuning.PREFETCH_EXCESS * by_chance + tuning.AGREEING_VISITORS
-        if (is_quick & is_gecko).sum() < too_many:
+        if count(is_quick & is_gecko) < too_many:
             break
         found |= is_quick & is_gecko
     return np.flatnonzero(found)
@@ -143,13 +145,15 @@ def _unasked(histories: Sessions, links: Links) -> tuple[Bools, Bools]:
     urls = histories.urls
     is_prompt = links.after_referrer_ms <= tuning.PROMPT_MS
     is_api = (urls.str.contains(_API_FOLDER) & ~urls.str.contains(_MANUAL)).to_numpy()
-    is_api = is_api[histories.pages] & links.is_internal
-    is_polled = (links.previous >= 0) & (referrers == referrers[links.previous])
-    is_polled &= links.is_internal & (referrers != links.hashes) & (flags & Flag.RANGE.value == 0)
-    again = np.flatnonzero(is_polled)  # A reader who came back by the same link is not polling.
-    since_ms = histories.times_ms[again] - histories.times_ms[links.previous[again]]
-    is_polled[again] = links.after_referrer_ms[again] >= since_ms
-    is_polled[links.previous[is_polled]] = True
+    is_api = is_api.take(histories.pages) & links.is_internal
+    may_poll = links.is_internal & (referrers != links.hashes) & (flags & Flag.RANGE.value == 0)
+    again = np.flatnonzero(may_poll & (links.previous >= 0))
+    before = links.previous[again]
+    # A reader who came back by the same link is not polling.
+    polls = links.after_referrer_ms[again] >= histories.times_ms[again] - histories.times_ms[before]
+    polls &= referrers[again] == referrers[before]
+    is_polled = np.zeros(len(flags), bool)
+    is_polled[again[polls]] = is_polled[before[polls]] = True
     certain = _bursts(histories, links, links.is_internal)
     # Where a script follows the links, as Turbo does, its requests are pages as often as parts.
     is_scripted = flags & Flag.SCRIPTED.value > 0
@@ -171,12 +175,13 @@ def _by_browsers(histories: Sessions, links: Links) -> Bools:
 
 def _calls_its_referrer(histories: Sessions, candidates: Bools) -> Bools:
     """Mark the candidates that are their referrer's URL with a query, other than a page number."""
-    hashes = np.zeros(len(histories.urls), np.uint32)
-    urls = histories.urls
+    urls, views = histories.urls, np.flatnonzero(candidates)
     has_query = (urls.str.contains(r"\?") & ~urls.str.contains(r"[?&]p(aged?)?=")).to_numpy()
-    pages = _distinct(histories.pages[candidates & has_query[histories.pages]])
-    hashes[pages] = [page_hash(url.partition("?")[0]) for url in urls.gather(pages)]
-    found: Bools = candidates & (hashes[histories.pages] == histories.column("referrer"))
+    pages, hashes = histories.pages[views], np.zeros(len(urls), np.uint32)
+    called = _distinct(pages[has_query[pages]])
+    hashes[called] = [page_hash(url.partition("?")[0]) for url in urls.gather(called)]
+    found = np.zeros(len(candidates), bool)
+    found[views] = hashes[pages] == histories.column("referrer")[views]
     return found
 
 
@@ -184,20 +189,26 @@ def _bursts(histories: Sessions, links: Links, candidates: Bools) -> Bools:
     """Mark the candidates among many requests in a moment with one referrer."""
     views = np.flatnonzero(candidates & links.is_internal)
     times_ms = histories.times_ms[views]
-    begins = differs(histories.owners[views]) | differs(histories.column("referrer")[views])
-    begins[1:] |= (np.diff(times_ms) > 1000) | (np.diff(histories.pages[views]) == 0)
-    sizes = np.diff(np.append(np.flatnonzero(begins), len(views)))
-    bounds = offsets_of(sizes)
-    spans_ms = times_ms[bounds[1:] - 1] - times_ms[bounds[:-1]]
+    steps = np.flatnonzero(np.diff(times_ms) <= 1000)
+    earlier, later, referrers = views[steps], views[steps + 1], histories.column("referrer")
+    goes_on = histories.owners[earlier] == histories.owners[later]
+    goes_on &= referrers[earlier] == referrers[later]
+    steps = steps[goes_on & (histories.pages[earlier] != histories.pages[later])]
+    # A burst is a run of steps, with one view more than it has steps.
+    bounds = np.append(np.flatnonzero(differs(steps - np.arange(len(steps)))), len(steps))
+    lengths = np.diff(bounds)
+    spans_ms = times_ms[steps[bounds[1:] - 1] + 1] - times_ms[steps[bounds[:-1]]]
+    is_burst = (lengths + 1 >= tuning.BURST) & (spans_ms <= 500 * (lengths + 1))
+    steps = steps[np.repeat(is_burst, lengths)]
     found = np.zeros(len(candidates), bool)
-    found[views] = np.repeat((sizes >= tuning.BURST) & (spans_ms <= 500 * sizes), sizes)
+    found[views[steps]] = found[views[steps + 1]] = True
     return found
 
 
 def _distinct(values: Ints) -> Ints:
     """`np.unique` hashes, which takes twenty times as long as this."""
     ordered = np.sort(values)
-    return ordered[differs(ordered)]
+    return ordered.compress(differs(ordered))
 
 
 class _Evidence:
@@ -213,27 +224,29 @@ class _Evidence:
         is_browser: Bools,
     ) -> None:
         self._histories = histories
-        self._groups = list(map(url_groups, histories.urls.to_list()))
-        numbers: dict[str, int] = defaultdict(lambda: len(numbers))
-        flat = [numbers[name] for names in self._groups for name in names]
-        self._members, self._names = np.array(flat), list(numbers)
-        self._offsets = offsets_of(np.array(list(map(len, self._groups))))
+        groups = list(map(_cached_groups, histories.urls.to_list()))
+        flat = list(chain.from_iterable(groups))
+        self._members, self._names = number_keys(flat), list(dict.fromkeys(flat))
+        self._offsets = offsets_of(np.fromiter(map(len, groups), np.int64))
+        self._weights = (1 / histories.lengths).take(histories.owners)
 
-        weights = 1 / histories.lengths[histories.owners]
         from_search = histories.column("source") == TrafficSource.SEARCH.value
-        self._all = self._sum(weights)
         chosen = (links.after_referrer_ms < NEVER_MS) & ~unasked & is_browser
-        self._chosen_weight, self._chosen = self._sum(weights * chosen), self._sum(chosen)
-        self._unasked_weight, self._certain = self._sum(weights * unasked), self._sum(certain)
-        self._shown = self._sum(weights * is_shown) + self._sum(weights * from_search) / 2
+        self._all = self._spread(sum_by(histories.pages, self._weights, len(groups)))
+        self._chosen_weight, self._chosen = self._weight(chosen), self._spread(self._count(chosen))
+        self._unasked_weight = self._weight(unasked)
+        self._certain = self._spread(self._count(certain))
+        self._shown = self._weight(is_shown) + self._weight(from_search) / 2
         prompt = unasked & (links.after_referrer_ms <= tuning.PROMPT_MS)
         # People are quick now and then. A script is so nearly always.
         timed = self._unasked_weight + self._chosen_weight
+        is_prompt = 2 * self._weight(prompt) > timed
+        is_slow = self._unasked_weight > tuning.SLOW_SHARE * timed
         self._agreeing = np.maximum(
-            self._visitors(prompt) * (2 * self._sum(weights * prompt) > timed),
-            self._visitors(unasked) // 2 * (self._unasked_weight > tuning.SLOW_SHARE * timed),
+            self._visitors(prompt, is_prompt & (self._certain == 0)),
+            self._visitors(unasked, is_slow & (self._certain == 0)) // 2,
         )
-        self._page_was_shown = np.bincount(histories.pages[is_shown], minlength=len(self._groups))
+        self._page_was_shown = self._count(is_shown) > 0
 
     def decide(self) -> tuple[Bools, list[str]]:
         """Mark the pages that are parts, and name the groups of parts, the busiest first."""
@@ -253,27 +266,39 @@ class _Evidence:
         # The narrowest group that holds either decides.
         decisive = np.flatnonzero((holds_pages | holds_parts)[self._members])
         pages = np.searchsorted(self._offsets, decisive, "right") - 1
-        is_part = np.zeros(len(self._groups), bool)
+        is_part = np.zeros(len(self._histories.urls), bool)
         is_part[pages[differs(pages)]] = holds_parts[self._members[decisive[differs(pages)]]]
-        is_part &= self._page_was_shown == 0
+        is_part &= ~self._page_was_shown
 
         has_page = self._spread(~is_part) > 0
         groups = np.flatnonzero(holds_parts & ~has_page)
         busiest = groups[np.argsort(-self._all[groups], kind="stable")]
         return is_part, [self._names[group] for group in busiest]
 
-    def _sum(self, by_view: Floats | Bools) -> Floats:
-        return self._spread(sum_by(self._histories.pages, by_view, len(self._groups)))
+    def _count(self, marked: Bools) -> Ints:
+        """Return each page's marked requests."""
+        histories = self._histories
+        return np.bincount(histories.pages.compress(marked), minlength=len(histories.urls))
 
-    def _spread(self, by_page: Floats | Bools) -> Floats:
+    def _weight(self, marked: Bools) -> Floats:
+        """Return the weight of each group's marked requests."""
+        views, histories = np.flatnonzero(marked), self._histories
+        return self._spread(
+            sum_by(histories.pages[views], self._weights[views], len(histories.urls))
+        )
+
+    def _spread(self, by_page: Floats | Ints | Bools) -> Floats:
         """Return the sum over the pages of each group."""
         weights = np.repeat(by_page.astype(float), np.diff(self._offsets))
         return sum_by(self._members, weights, len(self._names))
 
-    def _visitors(self, marked: Bools) -> Ints:
-        """Return how many visitors made the marked requests in each group."""
-        owners = self._histories.owners[marked].astype(np.int64)
-        pairs = _distinct(owners << 32 | self._histories.pages[marked])
+    def _visitors(self, marked: Bools, wanted: Bools) -> Ints:
+        """Return how many visitors made the marked requests in each `wanted` group, and else 0."""
+        views, histories = np.flatnonzero(marked), self._histories
+        views = views[
+            count_in_rows(self._offsets, wanted[self._members])[histories.pages[views]] > 0
+        ]
+        pairs = _distinct(histories.owners[views].astype(np.int64) << 32 | histories.pages[views])
         offsets, items = gather_rows(self._offsets, pairs & 0xFFFFFFFF)
         groups = _distinct(np.repeat(pairs >> 32 << 32, np.diff(offsets)) | self._members[items])
-        return np.bincount(groups & 0xFFFFFFFF, minlength=len(self._names))
+        return np.bincount(groups & 0xFFFFFFFF, minlength=len(self._names)) * wanted

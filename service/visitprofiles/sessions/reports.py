@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Ints
-from visitprofiles.kernels import kernel
-from visitprofiles.logs.classifying.urls import page_hash
+from visitprofiles.arrays import Bools, Ints, mixed, stable_order
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.views import (
+    HAS_ID,
     IS_REPORTED,
-    IS_VIEW,
     MARKER_MS,
     REPORTED_SUFFIX,
     Channel,
@@ -23,13 +22,17 @@ from visitprofiles.logs.views import (
     Kind,
     TrafficSource,
 )
+from visitprofiles.sessions.aliases import page_hashes
+from visitprofiles.sessions.cutting import histories_of
+from visitprofiles.sessions.hash_join import is_among, positions_in
 from visitprofiles.sessions.links import LOGGED_LATE_MS
+from visitprofiles.sessions.visitor_facts import BROWSER
+from visitprofiles.settings import SessionSettings
 
 _RELYING_SHARE = 0.1
 """A section relies on reports if this share of its networks report a page that they did not
 request. Single-page apps and CDNs give several times that, and one forger needs many networks."""
-_REFUSED = [Kind.GONE.value, Kind.FAILED_PAGE.value]
-_HAS_ID = pl.col("flags") & Flag.HAS_ID.value > 0
+_SECTION = r"^[^/]*/(?:[^/?]*/)?"
 _IS_ARRIVAL = pl.col("channel") > Channel.DIRECT.value
 
 
@@ -39,34 +42,49 @@ def merge_reports(rows: pl.DataFrame, timeout_ms: int) -> pl.DataFrame:
     Reports that the server's answers speak against are left out. Each of the others counts as an
     asset of its page, since only a browser that runs scripts sends one.
     """
-    if not rows.select((IS_VIEW & IS_REPORTED).any()).item():
+    kinds = rows["kind"].to_numpy()
+    is_view = kinds == Kind.VIEW.value
+    is_report = is_view & (rows["flags"].to_numpy() & Flag.REPORTED.value > 0)
+    if not is_report.any():
         return rows
-    is_of_page = IS_VIEW | pl.col("kind").is_in(_REFUSED)
-    others, views = rows.filter(~is_of_page), _with_documents(rows.filter(is_of_page))
-    reports = views.filter(IS_REPORTED).unique(["visitor", "time_ms", "page"], maintain_order=True)
-    logged, refused = views.filter(IS_VIEW, ~IS_REPORTED), views.filter(~IS_VIEW)
-    logged = logged.unique(["visitor", "time_ms", "page"], maintain_order=True)
+    is_refusal = (kinds == Kind.GONE.value) | (kinds == Kind.FAILED_PAGE.value)
+    logged, reports, refused = (
+        _distinct_rows(rows, chosen) for chosen in (is_view & ~is_report, is_report, is_refusal)
+    )
 
     # A first request has no cookie yet, and the report of it has.
-    browser = pl.col("address").cast(pl.UInt64) * 2**32 + pl.col("agent")
     logged, reports = _merge(logged, reports, pl.col("visitor"), pl.lit(True), timeout_ms)
-    if reports.select(_HAS_ID.any()).item():
-        is_anonymous = ~_HAS_ID & ~IS_REPORTED & (pl.col("address") > 0)
-        logged, reports = _merge(logged, reports, browser, is_anonymous, timeout_ms)
+    if reports.select(HAS_ID.any()).item():
+        is_anonymous = ~HAS_ID & ~IS_REPORTED & (pl.col("address") > 0)
+        logged, reports = _merge(logged, reports, BROWSER, is_anonymous, timeout_ms)
     # An error page may carry the widget too. A redirect, as to HTTPS, may lead to a cached page.
     errors = refused.filter(pl.col("flags") & (Flag.FAILED | Flag.SERVER_ERROR).value > 0)
     on_errors = _twins(errors, reports, pl.col("visitor"), MARKER_MS)
     reports = reports.filter(on_errors < 0)
 
-    assets = rows.filter(kind=Kind.ASSET.value)
-    reports = _believed(reports, logged, refused, assets["visitor"])
-    views = pl.concat([logged, _with_source(reports)])
-    parts = [others, refused, views, _as_assets(views.filter(IS_REPORTED))]
-    return pl.concat([part.select(rows.columns).cast(rows.schema) for part in parts])
+    loading = rows["visitor"].to_numpy().compress(kinds == Kind.ASSET.value)
+    views = pl.concat([logged, _with_source(_believed(reports, logged, refused, loading))])
+    parts = [rows.filter(~is_view), views, _as_assets(views.filter(IS_REPORTED))]
+    return pl.concat([part.select(rows.columns).cast(rows.schema) for part in parts]).rechunk()
 
 
-def merge_open_reports(views: Iterable[tuple[int, str]], timeout_ms: int) -> set[tuple[int, str]]:
-    """Do the same for the distinct (time_ms, page) of one visitor's open session."""
+def open_session(
+    views: Iterable[tuple[int, str]], settings: SessionSettings, now_ms: int
+) -> list[str]:
+    """Return the pages, in order, of the session that one visitor has open at `now_ms`."""
+    pages, later_ms, views = [], now_ms, set(views)
+    if any(page[-1] == REPORTED_SUFFIX for _, page in views):
+        views = _merge_open_reports(views, settings.timeout_ms)
+    for time_ms, page in sorted(views, reverse=True):
+        if later_ms - time_ms > settings.timeout_ms:
+            break
+        pages.append(page)
+        later_ms = time_ms
+    return pages[::-1]
+
+
+def _merge_open_reports(views: Iterable[tuple[int, str]], timeout_ms: int) -> set[tuple[int, str]]:
+    """Pair reports with requests, among the distinct (time_ms, page) of one visitor."""
     items = []
     for time_ms, marked in views:
         page = marked.removesuffix(REPORTED_SUFFIX)
@@ -85,7 +103,7 @@ def merge_open_reports(views: Iterable[tuple[int, str]], timeout_ms: int) -> set
 def _find_twins(
     groups: Sequence[Any] | Ints,
     times_ms: Sequence[int] | Ints,
-    is_report: Sequence[bool] | Ints,
+    is_report: Sequence[bool] | Bools,
     within_ms: int,
     waiting: MutableSequence[int] | Ints,  # scratch: a stack of the requests with no report yet
     twins: MutableSequence[int] | Ints,
@@ -106,14 +124,30 @@ def _find_twins(
             twins[item] = waiting[depth]
 
 
-_find_twins_compiled = kernel(_find_twins)
+_find_twins_compiled = byte_kernel(_find_twins)
 
 
-def _with_documents(views: pl.DataFrame) -> pl.DataFrame:
-    """Add the `document`, which is the page without its route. The order is by content alone."""
-    views = views.with_columns(pl.col("page").cast(pl.String))
-    views = views.with_columns(document=pl.col("page").str.split("#").list.first())
-    return views.sort("visitor", "time_ms", "page", "source", pl.exclude("page", "document"))
+def _distinct_rows(rows: pl.DataFrame, chosen: Bools) -> pl.DataFrame:
+    """Return them by visitor and time, with hashes of their page and of parts of its URL.
+
+    A `document` is a page without its route.
+    """
+    histories = histories_of(rows, chosen)
+    assert histories.table
+    documents = histories.urls.str.split("#").list.first()
+    by_page = {
+        "document": documents.hash().to_numpy(),
+        "section": documents.str.extract(_SECTION, 0).hash().to_numpy(),
+        "page_hash": page_hashes(histories.urls),
+    }
+    added = {name: values.take(histories.pages) for name, values in by_page.items()}
+    return rows[histories.table.rows].with_columns(**added)
+
+
+def _with_documents(rows: pl.DataFrame, who: pl.Expr) -> Ints:
+    """Return one number for each row's `who` and document."""
+    keys = rows.select(who).to_series().to_numpy()
+    return mixed(keys) + rows["document"].to_numpy()
 
 
 def _twins(requests: pl.DataFrame, reports: pl.DataFrame, who: pl.Expr, within_ms: int) -> Ints:
@@ -121,19 +155,17 @@ def _twins(requests: pl.DataFrame, reports: pl.DataFrame, who: pl.Expr, within_m
     found = np.full(len(reports), -1)
     if requests.is_empty() or reports.is_empty():
         return found
-    sides = [
-        side.select("document", "time_ms", who=who, is_report=is_report).with_row_index("row")
-        for side, is_report in ((requests, False), (reports, True))
-    ]
-    items = pl.concat(sides).with_columns(pl.col("time_ms") + pl.col("is_report") * LOGGED_LATE_MS)
-    items = items.sort("who", "document", "time_ms", "is_report", "row")
-    items = items.with_columns(group=pl.struct("who", "document").rle_id())
-    groups, times_ms, is_report, rows = (
-        items[name].to_numpy().astype(np.int64) for name in ("group", "time_ms", "is_report", "row")
-    )
+    keys = np.append(_with_documents(requests, who), _with_documents(reports, who))
+    groups = positions_in(keys[: len(requests)], keys)
+    times_ms = np.append(requests["time_ms"], reports["time_ms"] + LOGGED_LATE_MS)
+    items = np.flatnonzero(groups >= 0)
+    items = items[stable_order(times_ms[items])]
+    items = items[stable_order(groups[items])]
+    is_report = items >= len(requests)
     waiting, twins = np.full((2, len(items)), -1)
-    _find_twins_compiled(groups, times_ms, is_report, within_ms, waiting, twins)
-    found[rows[twins >= 0]] = rows[twins[twins >= 0]]
+    _find_twins_compiled(groups[items], times_ms[items], is_report, within_ms, waiting, twins)
+    paired = np.flatnonzero(twins >= 0)
+    found[items[paired] - len(requests)] = items[twins[paired]]
     return found
 
 
@@ -147,6 +179,7 @@ def _merge(
     merged = free[places].with_columns(
         told["visitor"],
         told["page"],
+        told["page_hash"],
         flags=pl.col("flags") | told["flags"],
         goal=pl.when(told["goal"] > 0).then(told["goal"]).otherwise("goal"),
     )
@@ -156,40 +189,39 @@ def _merge(
 
 
 def _believed(
-    reports: pl.DataFrame, logged: pl.DataFrame, refused: pl.DataFrame, loading: pl.Series
+    reports: pl.DataFrame, logged: pl.DataFrame, refused: pl.DataFrame, loading: Ints
 ) -> pl.DataFrame:
     """Return the reports, but for those that could do harm where the log misses hardly a view.
 
     There, a report with no request behind it may not name a page that was never served or was
     refused, nor reach a goal. A section with no logged view is judged as the whole site.
     """
-    requested = logged.select("visitor", "document", was_requested=True).unique()
-    reports = reports.join(requested, ["visitor", "document"], "left", maintain_order="left")
-    is_unrequested = pl.col("was_requested").is_null()
-
-    section = pl.col("document").str.extract(r"^([^/]*/(?:[^/?]*/)?)").alias("section")
+    visitor = pl.col("visitor")
+    is_requested = is_among(_with_documents(reports, visitor), _with_documents(logged, visitor))
+    if is_requested.all():
+        return reports
     network = pl.when(pl.col("network") > 0).then("network").otherwise("visitor").alias("network")
-    browsers = logged.filter(IS_REPORTED | pl.col("visitor").is_in(loading.implode()))
+    is_browser = IS_REPORTED | pl.Series(is_among(logged["visitor"].to_numpy(), loading))
+    browsers = logged.select("section", network, "flags").filter(is_browser)
     votes = pl.concat(
         [
-            browsers.select(section, network, relies=False),
-            reports.select(section, network, relies=is_unrequested),
+            browsers.select("section", "network", relies=False),
+            reports.select("section", network, relies=~is_requested),
         ]
     )
-    networks = pl.col("network")
+    networks, section = pl.col("network"), pl.col("section")
     relies = networks.filter("relies").n_unique() >= _RELYING_SHARE * networks.n_unique()
     by_section = votes.group_by("section").agg(relies)
-    by_section = by_section.join(browsers.select(section), "section", "semi")
+    by_section = by_section.filter(section.is_in(browsers["section"].unique().implode()))
     is_relying = section.replace_strict(
         *by_section.get_columns(), default=votes.select(relies).item(), return_dtype=pl.Boolean
     )
 
-    def is_among(rows: pl.DataFrame) -> pl.Expr:
-        return pl.col("document").is_in(rows["document"].unique().implode())
-
-    is_harmless = is_among(logged) & ~is_among(refused.filter(kind=Kind.GONE.value))
-    is_harmless &= pl.col("goal") == 0
-    return reports.filter(~is_unrequested | is_relying | is_harmless).drop("was_requested")
+    documents, gone = reports["document"].to_numpy(), refused.filter(kind=Kind.GONE.value)
+    is_harmless = is_among(documents, logged["document"].to_numpy())
+    is_harmless &= ~is_among(documents, gone["document"].to_numpy())
+    is_harmless &= reports["goal"].to_numpy() == 0
+    return reports.filter(is_relying | pl.Series(is_requested | is_harmless))
 
 
 def _with_source(reports: pl.DataFrame) -> pl.DataFrame:
@@ -202,12 +234,9 @@ def _with_source(reports: pl.DataFrame) -> pl.DataFrame:
 
 
 def _as_assets(views: pl.DataFrame) -> pl.DataFrame:
-    pages = views["page"].unique()
-    hashes = pl.Series(map(page_hash, pages), dtype=pl.UInt32)
     return views.with_columns(
         time_ms=pl.col("time_ms") // MARKER_MS * MARKER_MS,
-        referrer=pl.col("page").replace_strict(pages, hashes, return_dtype=pl.UInt32),
-        page=pl.lit(""),
+        referrer="page_hash",
         kind=Kind.ASSET.value,
         source=TrafficSource.LINK.value,
         goal=0,

@@ -4,9 +4,11 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools
+from visitprofiles.clock import HOUR_MS, MINUTE_MS
 from visitprofiles.logs.views import MARKER_MS, Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
 from visitprofiles.sessions.cohorts import cohort_rules
+from visitprofiles.sessions.hash_join import is_among
 from visitprofiles.sessions.links import Links
 from visitprofiles.sessions.table import Sessions
 from visitprofiles.sessions.visitor_facts import VisitorFacts
@@ -14,38 +16,42 @@ from visitprofiles.settings import SessionSettings
 
 
 def robot_rules(
-    sessions: Sessions, links: Links, markers: pl.DataFrame, settings: SessionSettings
+    sessions: Sessions,
+    links: Links,
+    markers: pl.DataFrame,
+    assets: pl.DataFrame,
+    settings: SessionSettings,
 ) -> dict[str, Bools]:
-    """Mark the sessions that break each rule.
-
-    `sessions` are in order of visitor, and were cut from the histories that `links` are of.
-    """
-    visitors = VisitorFacts.of(sessions, links, markers)
-    of_session = visitors.of_session
-    is_judged, loads = visitors.has_evidence[of_session], visitors.loads_assets[of_session]
-    never_clicks = (visitors.clicks == 0)[of_session]
-    is_scraping = _is_scraping(sessions)
-    is_long = (sessions.lengths >= tuning.SCRAPED_VIEWS_ANYWHERE) & visitors.clicks.any()
+    """Mark the sessions that break each rule. The arguments are those of `VisitorFacts`."""
+    visitors = VisitorFacts(sessions, links, markers, assets)
+    of_sessions = visitors.of_sessions
+    loads, is_scraping = of_sessions(visitors.loads_assets), _is_scraping(sessions)
 
     def made(kind: Kind, *conditions: pl.Expr) -> Bools:
         chosen = markers.filter(pl.col("kind") == kind.value, *conditions)
         return _during(sessions, chosen, settings.timeout_ms)
 
-    # A browser's extension may read robots.txt, and people follow links to a repository's .env.
-    is_reader = loads & visitors.looks_human[of_session]
-    guesses = (visitors.tries_logins & (visitors.jumps > 1))[of_session]
+    rules = _volume_rules(sessions, links, loads & ~is_scraping, settings)
+    if settings.robots_txt_rule and (reads := made(Kind.ROBOTS_TXT)).any():
+        # A browser's extension may read it.
+        rules["read_robots_txt"] = reads & ~(loads & of_sessions(visitors.looks_human))
+    if not visitors.has_evidence.any():
+        return rules
+
+    is_judged, never_clicks = of_sessions(visitors.has_evidence), of_sessions(visitors.clicks == 0)
+    is_long = (sessions.lengths >= tuning.SCRAPED_VIEWS_ANYWHERE) & visitors.clicks.any()
+    # People follow links to a repository's .env.
+    guesses = of_sessions(visitors.tries_logins & (visitors.jumps > 1))
     probes = (made(Kind.PROBE) | guesses) & ~loads & never_clicks
     probes |= made(Kind.PROBE, pl.col("source") == TrafficSource.DIRECT.value)
-    rules = {
-        "read_robots_txt": made(Kind.ROBOTS_TXT) & settings.robots_txt_rule & ~is_reader,
-        **_volume_rules(sessions, links, loads & ~is_scraping, settings),
+    rules |= {
         "probes": is_judged & probes,
         "scraping": is_judged & is_scraping & ~loads & (loads.any() & never_clicks | is_long),
-        "rotating_agents": _rotates_agents(visitors)[of_session],
-        "referrer_spam": _is_referrer_spam(visitors)[of_session],
+        "rotating_agents": of_sessions(_rotates_agents(visitors)),
+        "referrer_spam": of_sessions(_is_referrer_spam(visitors)),
     }
-    for name, broken in cohort_rules(visitors, int(sessions.ends_ms.max())).items():
-        rules[name] = rules.get(name, False) | broken[of_session]
+    for name, broken in cohort_rules(visitors, int(sessions.times_ms.max())).items():
+        rules[name] = rules.get(name, False) | of_sessions(broken)
     return rules
 
 
@@ -54,14 +60,15 @@ def _during(sessions: Sessions, markers: pl.DataFrame, timeout_ms: int) -> Bools
     found = np.zeros(len(sessions), bool)
     if markers.is_empty():
         return found
+    theirs = np.flatnonzero(is_among(sessions.visitors, markers["visitor"].to_numpy()))
     spans = pl.DataFrame(
         {
-            "visitor": sessions.visitors,
-            "time_ms": sessions.starts_ms - timeout_ms - MARKER_MS + 1,
-            "until_ms": sessions.ends_ms + timeout_ms,
+            "session": theirs,
+            "visitor": sessions.visitors[theirs],
+            "time_ms": sessions.starts_ms[theirs] - timeout_ms - MARKER_MS + 1,
+            "until_ms": sessions.ends_ms[theirs] + timeout_ms,
         }
     )
-    spans = spans.with_row_index("session").join(markers, on="visitor", how="semi")
     nearest = spans.sort("time_ms").join_asof(
         markers.select("visitor", "time_ms", marked_ms="time_ms").sort("time_ms"),
         on="time_ms",
@@ -77,7 +84,7 @@ def _volume_rules(
     sessions: Sessions, links: Links, is_browser: Bools, settings: SessionSettings
 ) -> dict[str, Bools]:
     """Mark the sessions that hold more than one person views."""
-    hours = (sessions.ends_ms - sessions.starts_ms) / 3_600_000
+    hours = (sessions.ends_ms - sessions.starts_ms) / HOUR_MS
     too_fast = _too_fast(sessions, settings.max_views_per_minute)
     hurried = np.flatnonzero(too_fast & is_browser)
     too_fast[hurried] = ~_leafs_through(sessions.take(hurried), links)
@@ -99,25 +106,30 @@ def _volume_rules(
 def _too_fast(sessions: Sessions, limit: int) -> Bools:
     broken = np.zeros(len(sessions), bool)
     if limit:
-        owners, times_ms = sessions.owners, sessions.times_ms
-        same_session = owners[limit:] == owners[:-limit]
-        broken[owners[limit:][same_session & (times_ms[limit:] - times_ms[:-limit] < 60_000)]] = 1
+        long = np.flatnonzero(sessions.lengths > limit)
+        suspects = sessions.take(long)
+        owners, times_ms = suspects.owners, suspects.times_ms
+        is_quick = (owners[limit:] == owners[:-limit]) & (
+            times_ms[limit:] - times_ms[:-limit] < MINUTE_MS
+        )
+        broken[long[owners[limit:][is_quick]]] = True
     return broken
 
 
 def _leafs_through(sessions: Sessions, links: Links) -> Bools:
     """Mark the sessions in which most views draw assets and come from the one before."""
-    rows = sessions.rows
-    follows = sessions.column("referrer") == np.roll(links.hashes[rows], 1)
-    found: Bools = 2 * sessions.count(follows & links.drew_assets[rows]) > sessions.lengths
+    follows = sessions.column("referrer") == np.roll(sessions.of_views(links.hashes), 1)
+    follows &= sessions.of_views(links.drew_assets)
+    found: Bools = 2 * sessions.count(follows) > sessions.lengths
     return found
 
 
 def _is_scraping(sessions: Sessions) -> Bools:
     """Mark the sessions in which most steps come at once, and by no link."""
-    is_jump = np.diff(sessions.times_ms, prepend=0) <= tuning.CLICK_MS
-    is_jump &= sessions.column("source") == TrafficSource.DIRECT.value
+    is_jump = sessions.column("source") == TrafficSource.DIRECT.value
     is_jump[sessions.offsets[:-1]] = False
+    jumps = np.flatnonzero(is_jump)
+    is_jump[jumps] = sessions.times_ms[jumps] - sessions.times_ms[jumps - 1] <= tuning.CLICK_MS
     is_long: Bools = sessions.lengths >= tuning.SCRAPED_VIEWS
     return is_long & (2 * sessions.count(is_jump) > sessions.lengths)
 

@@ -1,7 +1,6 @@
 """Sessions as flat arrays."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -9,8 +8,28 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from visitprofiles.arrays import Bools, Ints, offsets_of
+from visitprofiles.arrays import Bools, Ints, offsets_of, owners_of, stable_order
 from visitprofiles.logs.views import NUMBER_COLUMNS
+
+
+class Columns:
+    """Some rows of a table of views. A column is copied only once it is asked for."""
+
+    def __init__(self, table: pl.DataFrame, rows: Ints) -> None:
+        self._table, self.rows = table, rows.astype(np.int32)
+        self._copied: dict[str, NDArray[Any]] = {}
+
+    def __getitem__(self, name: str) -> NDArray[Any]:
+        if name not in self._copied:
+            values = self._table[name].to_numpy()
+            # Many formats lack whole columns, and zeros that are only read take no memory.
+            self[name] = (
+                values.take(self.rows) if values.any() else np.zeros(len(self.rows), values.dtype)
+            )
+        return self._copied[name]
+
+    def __setitem__(self, name: str, values: NDArray[Any]) -> None:
+        self._copied[name] = values
 
 
 @dataclass(frozen=True)
@@ -24,10 +43,10 @@ class Sessions:
     times_ms: Ints
     visitors: Ints
     """One for each session."""
-    table: Mapping[str, NDArray[Any]] = field(default_factory=dict)
-    """The views' other columns. Sessions that are taken from these share it."""
+    table: Columns | None = None
+    """The views' other columns, if there are any. Sessions that are taken from these share it."""
     rows: Ints | None = None
-    """Each view's row in `table`, if there is one."""
+    """Each view's row in `table`. None if they are all its rows, in order."""
 
     @classmethod
     def empty(cls) -> Self:
@@ -39,20 +58,22 @@ class Sessions:
 
     def column(self, name: str) -> NDArray[Any]:
         """Return a column of `VIEWS_SCHEMA` for each view: zeros if the sessions came with none."""
-        if self.rows is None:
+        if not self.table:
             return np.zeros(len(self.pages), NUMBER_COLUMNS[name])
-        return self.table[name] if self._is_whole_table else self.table[name].take(self.rows)
+        return self.of_views(self.table[name])
 
-    @cached_property
-    def _is_whole_table(self) -> bool:
-        size = len(next(iter(self.table.values())))
-        return self.rows is not None and np.array_equal(self.rows, np.arange(size, dtype=np.int32))
+    def of_views(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return each view's item of `values`, which has one for each row of `table`."""
+        return values if self.rows is None else values.take(self.rows)
 
     def at_entry(self, name: str) -> NDArray[Any]:
         """Return the same for the first view of each session."""
-        if self.rows is None:
+        if not self.table:
             return np.zeros(len(self), NUMBER_COLUMNS[name])
-        return self.table[name].take(self.rows[self.offsets[:-1]])
+        return self.table[name].take(self.rows_of(self.offsets[:-1]))
+
+    def rows_of(self, views: Ints) -> Ints:
+        return views if self.rows is None else self.rows.take(views)
 
     @cached_property
     def lengths(self) -> Ints:
@@ -69,12 +90,14 @@ class Sessions:
     @cached_property
     def owners(self) -> Ints:
         """The session of each view."""
-        return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
+        return owners_of(self.offsets)
 
     @cached_property
     def visitor_numbers(self) -> Ints:
-        """Each session's visitor, numbered from 0."""
-        return np.unique(self.visitors, return_inverse=True)[1]
+        """Each session's visitor, numbered from 0 in the order of their hashes."""
+        order, numbers = stable_order(self.visitors), np.empty(len(self), np.int64)
+        numbers[order] = np.cumsum(differs(self.visitors.take(order))) - 1
+        return numbers
 
     @cached_property
     def visitor_sessions(self) -> Ints:
@@ -84,7 +107,7 @@ class Sessions:
     @cached_property
     def page_visitors(self) -> Ints:
         """How many people viewed each of `urls`: distinct visitors, on distinct addresses."""
-        visitors = np.repeat(self.visitor_numbers, self.lengths)
+        visitors = self.visitor_numbers.astype(np.uint32).take(self.owners)
         counts = _distinct_per_page(visitors, self.pages, len(self.urls))
         return np.minimum(counts, self.page_clients()) if self.column("address").any() else counts
 
@@ -92,28 +115,34 @@ class Sessions:
     def clients(self) -> Ints:
         """Each view's address, or its visitor where that is not known."""
         addresses = self.column("address")
-        visitors = np.repeat(self.visitors.astype(np.uint64), self.lengths)
-        return np.where(addresses > 0, addresses, visitors)
+        if addresses.all():
+            return addresses.astype(np.uint64)
+        return self.visitors.astype(np.uint64).take(self.owners) * (addresses == 0) + addresses
 
-    def page_clients(self, views: Bools | slice = slice(None)) -> Ints:
+    def page_clients(self, views: Bools | None = None) -> Ints:
         """Return how many distinct `clients` made the marked views of each of `urls`."""
-        clients = self.clients[views]
-        short = (clients ^ clients >> 32).astype(np.uint32)
-        return _distinct_per_page(short, self.pages[views], len(self.urls))
+        clients, pages = self.clients, self.pages
+        if views is not None:
+            clients, pages = clients.compress(views), pages.compress(views)
+        return _distinct_per_page(
+            (clients ^ clients >> 32).astype(np.uint32), pages, len(self.urls)
+        )
 
     def take(self, chosen: Ints | Bools) -> Self:
         """Return the chosen sessions, with the same `urls`."""
+        chosen = _positions(chosen)
         offsets, views = gather_rows(self.offsets, chosen)
-        return self.regroup(views, offsets, self.visitors[chosen])
+        return self.regroup(views, offsets, self.visitors.take(chosen))
 
     def keep_views(self, kept: Bools) -> Self:
         """Return the same sessions with only the marked views, of which each must have one."""
         return self.regroup(kept, offsets_of(kept)[self.offsets], self.visitors)
 
-    def regroup(self, views: Ints | Bools | slice, offsets: Ints, visitors: Ints) -> Self:
+    def regroup(self, views: Ints | Bools, offsets: Ints, visitors: Ints) -> Self:
         """Return the chosen views as the sessions that `offsets` divide them into."""
-        rows = None if self.rows is None else self.rows[views]
-        pages, times_ms = self.pages[views], self.times_ms[views]
+        views = _positions(views)
+        pages, times_ms = self.pages.take(views), self.times_ms.take(views)
+        rows = self.rows_of(views).astype(np.int32, copy=False) if self.table else None
         return type(self)(self.urls, offsets, pages, times_ms, visitors, self.table, rows)
 
     def without_unused_urls(self) -> Self:
@@ -123,42 +152,79 @@ class Sessions:
     def renamed(self, urls: pl.Series) -> Self:
         """Give each of `self.urls` the name in `urls`. Pages that get one name become one page."""
         distinct, positions = number_pages(urls)
-        return replace(self, urls=distinct, pages=positions[self.pages])
+        return replace(self, urls=distinct, pages=positions.take(self.pages))
 
     def count(self, marked: Bools) -> Ints:
         """Return how many of each session's views are marked."""
-        return np.bincount(self.owners[marked], minlength=len(self))
+        return count_in_rows(self.offsets, marked)
+
+
+def _positions(chosen: Ints | Bools) -> Ints:
+    """numpy takes by positions six times as fast as by a mask."""
+    chosen = np.asarray(chosen)
+    return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp, copy=False)
 
 
 def _distinct_per_page(values: Ints, pages: Ints, size: int) -> Ints:
     """`values` have 32 bits at most."""
-    pairs = np.sort(pages.astype(np.int64) << 32 | values)
-    return np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] >> 32, minlength=size)
+    pairs = np.left_shift(pages, 32, dtype=np.int64)
+    pairs |= values
+    pairs.sort()
+    return count_in_rows(np.searchsorted(pairs, np.arange(size + 1) << 32), differs(pairs))
 
 
-def number_pages(pages: pl.Series) -> tuple[pl.Series, Ints]:
-    """Return the distinct pages in sorted order, and each row's position among them."""
-    if pages.dtype == pl.String:
-        pages = pages.cast(pl.Categorical(pl.Categories.random()))
-    distinct = pages.unique()
-    urls = distinct.cast(pl.String)
+def differs(values: Ints) -> Bools:
+    """Mark the values that differ from the one before, and the first."""
+    marked = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=marked[1:])
+    return marked
+
+
+def count_in_rows(offsets: Ints, marked: Bools) -> Ints:
+    """Return how many items are marked in each row of a ragged array."""
+    if not marked.any():
+        return np.zeros(len(offsets) - 1, np.int32)
+    before = np.zeros(len(marked) + 1, np.int32)
+    np.cumsum(marked, dtype=np.int32, out=before[1:])
+    return np.diff(before.take(offsets))
+
+
+def page_codes(pages: pl.Series) -> pl.Series:
+    """Return the pages as a `Categorical`, whose codes tell them apart."""
+    return pages.cast(pl.Categorical(pl.Categories.random())) if pages.dtype == pl.String else pages
+
+
+def number_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series, Ints]:
+    """Return the distinct pages of `rows` in sorted order, and each row's position among them."""
+    pages = page_codes(pages)
+    codes = pages.to_physical().to_numpy()
+    codes = (codes if rows is None else codes.take(rows)).astype(np.intp)
+    examples = np.full(int(codes.max(initial=0)) + 1, -1)
+    examples[codes] = np.arange(len(codes)) if rows is None else rows
+    used = np.flatnonzero(examples >= 0)
+    urls = pages.gather(examples[used]).cast(pl.String)
     order = urls.arg_sort()
-    codes = distinct.gather(order).to_physical().to_numpy()
-    positions = np.zeros(int(codes.max(initial=0)) + 1, np.int32)
-    positions[codes] = np.arange(len(codes))
-    return urls.gather(order), positions[pages.to_physical().to_numpy()]
+    positions = np.zeros(len(examples), np.int32)
+    positions[used[order.to_numpy()]] = np.arange(len(used))
+    return urls.gather(order), positions.take(codes)
 
 
 def renumber(items: Ints, size: int) -> tuple[Ints, Ints]:
     """Return which of `range(size)` occur in `items`, and the items' positions among those."""
     occurs = np.zeros(size, bool)
     occurs[items] = True
-    return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1)[items]
+    if occurs.all():
+        return np.arange(size), items.astype(np.int32, copy=False)
+    return np.flatnonzero(occurs), (np.cumsum(occurs, dtype=np.int32) - 1).take(items)
 
 
 def gather_rows(offsets: Ints, chosen: Ints | Bools) -> tuple[Ints, Ints]:
     """Return the offsets of the chosen rows of a ragged array, and where their items were."""
-    starts = offsets[:-1][chosen]
-    lengths = offsets[1:][chosen] - starts
+    chosen = _positions(chosen)
+    starts = offsets[:-1].take(chosen)
+    lengths = offsets[1:].take(chosen) - starts
     gathered = offsets_of(lengths)
-    return gathered, np.repeat(starts - gathered[:-1], lengths) + np.arange(gathered[-1])
+    # Each item's position is one more than the last one's, except where a row begins.
+    steps = np.ones(gathered[-1] + 1, np.int64)
+    np.add.at(steps, gathered[:-1], np.diff(starts - gathered[:-1], prepend=1))
+    return gathered, np.cumsum(steps, out=steps)[:-1]

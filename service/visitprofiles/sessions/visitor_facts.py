@@ -1,23 +1,23 @@
 """What a window shows of each visitor, for telling people from robots."""
 
 from copy import copy
-from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from visitprofiles.arrays import Bools, Floats, Ints, sum_by
+from visitprofiles.arrays import Bools, Floats, Ints, stable_order, sum_by
 from visitprofiles.logs.views import Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
-from visitprofiles.sessions.cutting import differs
+from visitprofiles.sessions.hash_join import is_among, positions_in
 from visitprofiles.sessions.links import NEVER_MS, Links
-from visitprofiles.sessions.table import Sessions
+from visitprofiles.sessions.table import Sessions, count_in_rows, differs
 
-_HAS_ID, _KNOWN_PERSON = Flag.HAS_ID.value, Flag.KNOWN_PERSON.value
-_SECTION = r"^([^/]*/[^/?]*/)?.*?(\.[a-z]+)?(\?.*)?$"
-"""Takes a page's first folder and its file ending."""
+BROWSER = pl.col("address").cast(pl.UInt64) * 2**32 + pl.col("agent")
+"""One number for a row's address and agent."""
+_FOLDER, _ENDING = r"^[^/]*/[^/?]*/", r"\.[a-z]+$"
 
 
 class Cohorts:
@@ -25,12 +25,12 @@ class Cohorts:
 
     def __init__(self, keys: NDArray[Any]) -> None:
         self.is_known: Bools = keys > 0
-        is_small = keys.max(initial=0) < 2**20
-        self.numbers: Ints = keys.astype(np.intp) if is_small else np.unique(keys, False, True)[1]
+        numbers = keys if keys.max(initial=0) < len(keys) else positions_in(keys, keys)
+        self.numbers: Ints = numbers.astype(np.intp)
 
-    def sum(self, values: Floats | Ints | Bools) -> Floats:
+    def sum(self, values: Floats | Bools) -> Floats:
         """Return, for each visitor, the sum over its cohort."""
-        return sum_by(self.numbers, values)[self.numbers]
+        return sum_by(self.numbers, values).take(self.numbers)
 
     def split(self, marked: Bools) -> "Cohorts":
         """Return these cohorts with the marked visitors apart from the others."""
@@ -39,116 +39,178 @@ class Cohorts:
         return parts
 
 
-@dataclass(frozen=True)
 class VisitorFacts:
-    """Each field but `of_session` has an item for each visitor."""
+    """Each property has an item for each visitor, and is worked out when a rule first asks.
 
-    of_session: Ints
-    """Each session's visitor."""
-    addresses: Cohorts
-    networks: Cohorts
-    agents: Cohorts
-    referrer_hosts: Cohorts
-    entries: Cohorts
-    """By the first page viewed."""
-    sections: Cohorts
-    """By that page's section."""
-    source: Ints
-    """A search engine if any view came from one, and else the first view's `TrafficSource`."""
-    enters_inside: Bools
-    """Whether the first view claims a referrer on the site."""
-    enters_at_home: Bools
-    has_id: Bools
-    has_evidence: Bools
-    """False for an application's events, and for rows stored with no address and no markers."""
-    start_ms: Ints
-    sessions: Ints
-    views: Ints
-    clicks: Ints
-    """Views that came, at a reader's pace, from a page that the visitor had viewed."""
-    jumps: Ints
-    """Views within a session that had no referrer."""
-    unlinked_pages: Ints
-    drawing_views: Ints
-    """Views that drew assets."""
-    entry_drew_assets: Bools
-    loads_assets: Bools
-    loads_icon: Bools
-    tries_logins: Bools
+    `sessions` are in order of visitor, and come from the histories that `links` are of. `assets`
+    are the markers of that kind, and the parts of pages.
+    """
 
-    @classmethod
-    def of(cls, sessions: Sessions, links: Links, markers: pl.DataFrame) -> Self:
-        """`sessions` are in order of visitor, and come from the histories that `links` are of."""
-        is_first, rows = differs(sessions.visitors), sessions.rows
-        assert rows is not None
-        of_session, firsts = np.cumsum(is_first) - 1, sessions.offsets[:-1][is_first]
-        visitors, entries = sessions.visitors[is_first], sessions.pages[firsts]
+    def __init__(
+        self, sessions: Sessions, links: Links, markers: pl.DataFrame, assets: pl.DataFrame
+    ) -> None:
+        self._sessions, self._links, self._markers, self._assets = sessions, links, markers, assets
+        is_first = differs(sessions.visitors)
+        self._session_offsets = np.append(np.flatnonzero(is_first), len(sessions))
+        self._offsets = sessions.offsets.take(self._session_offsets)
+        self._firsts = self._offsets[:-1]
 
-        of_view = np.repeat(of_session.astype(np.int32), sessions.lengths)
+    def of_sessions(self, marked: Bools) -> Bools:
+        """Mark the sessions of the marked visitors."""
+        return marked.take(self._sessions.visitor_numbers)
 
-        def count(marked: Bools) -> Ints:
-            return np.bincount(of_view[marked], minlength=len(firsts))
+    @cached_property
+    def addresses(self) -> Cohorts:
+        return Cohorts(self._first("address"))
 
-        def first(name: str) -> Ints:
-            return sessions.table[name].take(rows[firsts])
+    @cached_property
+    def networks(self) -> Cohorts:
+        return Cohorts(self._first("network"))
 
-        def has(keys: Ints, key: pl.Expr, condition: pl.Expr) -> Bools:
-            marked = markers.select(key.filter(condition)).to_series()
-            return pl.Series(keys).is_in(marked.implode()).to_numpy()
+    @cached_property
+    def agents(self) -> Cohorts:
+        return Cohorts(self._first("agent"))
 
-        flags, source = sessions.column("flags"), sessions.column("source")
-        is_direct, has_id = source == TrafficSource.DIRECT.value, count(flags & _HAS_ID > 0) > 0
-        is_step = np.ones(len(flags), bool)
-        is_step[sessions.offsets[:-1]] = False
-        waited_ms, drew_assets = links.after_referrer_ms[rows], links.drew_assets[rows]
-        drawing_views = count(drew_assets)
+    @cached_property
+    def referrer_hosts(self) -> Cohorts:
+        return Cohorts(self._first("referrer_host"))
 
-        # Scanners guess at scripts. A browser misses one only where a page names it.
-        kind, visitor = pl.col("kind"), pl.col("visitor")
-        is_guess = (pl.col("flags") & Flag.FAILED.value > 0) & (pl.col("referrer") == 0)
-        is_asset = (kind == Kind.ASSET.value) & ~is_guess
-        loads_assets, unsure = drawing_views > 0, np.flatnonzero(drawing_views == 0)
-        loads_assets[unsure] = has(visitors[unsure], visitor, is_asset)
-        if has_id.any():  # A browser may send its cookie with pages and not with assets.
-            browsers = first("address").astype(np.uint64) << 32 | first("agent")
-            browser = pl.col("address").cast(pl.UInt64) * 2**32 + pl.col("agent")
-            loads_assets |= has(browsers, browser, is_asset)
+    @cached_property
+    def entries(self) -> Cohorts:
+        """By the first page viewed."""
+        return Cohorts(self._entry_pages)
 
-        sections = sessions.urls.str.replace(_SECTION, "$1$2").rank("dense").to_numpy()
-        from_search = count(source == TrafficSource.SEARCH.value) > 0
-        lacks_evidence = (sessions.column("address") == 0) | (flags & _KNOWN_PERSON > 0)
-        return cls(
-            of_session=of_session,
-            addresses=Cohorts(first("address")),
-            networks=Cohorts(first("network")),
-            agents=Cohorts(first("agent")),
-            referrer_hosts=Cohorts(first("referrer_host")),
-            entries=Cohorts(entries),
-            sections=Cohorts(sections[entries]),
-            source=np.where(from_search, TrafficSource.SEARCH.value, source[firsts]),
-            enters_inside=links.is_internal[rows[firsts]],
-            enters_at_home=sessions.urls.str.contains("^[^/]*/$").to_numpy()[entries],
-            has_id=has_id,
-            has_evidence=count(lacks_evidence) == 0,
-            start_ms=sessions.times_ms[firsts],
-            sessions=np.bincount(of_session),
-            views=np.diff(firsts, append=len(flags)),
-            clicks=count((waited_ms > tuning.CLICK_MS) & (waited_ms < NEVER_MS)),
-            jumps=count(is_step & is_direct),
-            unlinked_pages=count(is_direct & (links.previous[rows] < 0)),
-            drawing_views=drawing_views,
-            entry_drew_assets=drew_assets[firsts],
-            loads_assets=loads_assets,
-            loads_icon=has(visitors, visitor, kind == Kind.ICON.value),
-            tries_logins=has(visitors, visitor, kind == Kind.LOGIN.value),
-        )
+    @cached_property
+    def sections(self) -> Cohorts:
+        """By that page's first folder and its file ending."""
+        urls = self._sessions.urls
+        folders = urls.str.extract(_FOLDER, 0).fill_null("")
+        endings = urls.str.split("?").list.first().str.extract(_ENDING, 0).fill_null("")
+        return Cohorts((folders + endings).rank("dense").to_numpy()[self._entry_pages])
 
-    @property
+    @cached_property
     def from_search(self) -> Bools:
-        marked: Bools = self.source == TrafficSource.SEARCH.value
-        return marked
+        return self._count(self._sessions.column("source") == TrafficSource.SEARCH.value) > 0
 
-    @property
+    @cached_property
+    def source(self) -> Ints:
+        """A search engine if any view came from one, and else the first view's `TrafficSource`."""
+        return np.where(self.from_search, TrafficSource.SEARCH.value, self._first("source"))
+
+    @cached_property
+    def enters_inside(self) -> Bools:
+        """Whether the first view claims a referrer on the site."""
+        return self._links.is_internal[self._first_rows]
+
+    @cached_property
+    def enters_at_home(self) -> Bools:
+        return self._sessions.urls.str.contains("^[^/]*/$").to_numpy()[self._entry_pages]
+
+    @cached_property
+    def has_id(self) -> Bools:
+        return self._count(self._flags & Flag.HAS_ID.value > 0) > 0
+
+    @cached_property
+    def has_evidence(self) -> Bools:
+        """False for an application's events, and for rows stored with no address and no markers."""
+        is_event = self._flags & Flag.KNOWN_PERSON.value > 0
+        return self._count((self._sessions.column("address") > 0) & ~is_event) == self.views
+
+    @cached_property
+    def start_ms(self) -> Ints:
+        return self._sessions.times_ms[self._firsts]
+
+    @cached_property
+    def by_start(self) -> Ints:
+        """The visitors in order of `start_ms`."""
+        return stable_order(self.start_ms)
+
+    @cached_property
+    def sessions(self) -> Ints:
+        return np.diff(self._session_offsets)
+
+    @cached_property
+    def views(self) -> Ints:
+        return np.diff(self._offsets)
+
+    @cached_property
+    def clicks(self) -> Ints:
+        """Views that came, at a reader's pace, from a page that the visitor had viewed."""
+        waited_ms = self._links.after_referrer_ms
+        is_click = (waited_ms > tuning.CLICK_MS) & (waited_ms < NEVER_MS)
+        return self._count(self._sessions.of_views(is_click))
+
+    @cached_property
+    def jumps(self) -> Ints:
+        """Views within a session that had no referrer."""
+        is_jump = self._is_direct.copy()
+        is_jump[self._sessions.offsets[:-1]] = False
+        return self._count(is_jump)
+
+    @cached_property
+    def unlinked_pages(self) -> Ints:
+        return self._count(self._is_direct & self._sessions.of_views(self._links.previous < 0))
+
+    @cached_property
+    def drawing_views(self) -> Ints:
+        """Views that drew assets."""
+        return self._count(self._sessions.of_views(self._links.drew_assets))
+
+    @cached_property
+    def entry_drew_assets(self) -> Bools:
+        return self._links.drew_assets[self._first_rows]
+
+    @cached_property
+    def loads_assets(self) -> Bools:
+        # Scanners guess at scripts. A browser misses one only where a page names it.
+        is_guess = (pl.col("flags") & Flag.FAILED.value > 0) & (pl.col("referrer") == 0)
+        assets = self._assets.select("visitor", BROWSER.alias("browser"), is_guess=is_guess)
+        assets = assets.filter(is_guess=False)
+        loads = (self.drawing_views > 0) | self._are_among(assets["visitor"])
+        if self.has_id.any():  # A browser may send its cookie with pages and not with assets.
+            browsers = self._first("address").astype(np.uint64) << 32 | self._first("agent")
+            loads |= is_among(browsers, assets["browser"].to_numpy())
+        return loads
+
+    @cached_property
+    def loads_icon(self) -> Bools:
+        return self._have_marker(Kind.ICON)
+
+    @cached_property
+    def tries_logins(self) -> Bools:
+        return self._have_marker(Kind.LOGIN)
+
+    @cached_property
     def looks_human(self) -> Bools:
         """Marks those who look like people, whatever their assets."""
         return self.from_search | (self.clicks > 0)
+
+    @cached_property
+    def _flags(self) -> Ints:
+        return self._sessions.column("flags")
+
+    @cached_property
+    def _is_direct(self) -> Bools:
+        marked: Bools = self._sessions.column("source") == TrafficSource.DIRECT.value
+        return marked
+
+    @cached_property
+    def _entry_pages(self) -> Ints:
+        return self._sessions.pages[self._firsts]
+
+    @cached_property
+    def _first_rows(self) -> Ints:
+        return self._sessions.rows_of(self._firsts)
+
+    def _first(self, name: str) -> Ints:
+        assert self._sessions.table
+        return self._sessions.table[name].take(self._first_rows)
+
+    def _count(self, marked: Bools) -> Ints:
+        return count_in_rows(self._offsets, marked)
+
+    def _have_marker(self, kind: Kind) -> Bools:
+        return self._are_among(self._markers["visitor"].filter(self._markers["kind"] == kind.value))
+
+    def _are_among(self, visitors: pl.Series) -> Bools:
+        return is_among(self._sessions.visitors[self._session_offsets[:-1]], visitors.to_numpy())

@@ -6,8 +6,16 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints
-from visitprofiles.logs.views import IS_VIEW, LIST_KINDS, MARKER_MS, VIEWS_SCHEMA, Channel, Kind
+from visitprofiles.arrays import Bools, Ints, stable_order
+from visitprofiles.logs.views import (
+    IS_VIEW,
+    LIST_KINDS,
+    MARKER_MS,
+    VIEWS_SCHEMA,
+    Channel,
+    Flag,
+    Kind,
+)
 from visitprofiles.sessions.aliases import fold_tokens, merge_spellings
 from visitprofiles.sessions.cutting import cut_at_gaps, histories_of
 from visitprofiles.sessions.dropped import SESSION_RULES, Dropped
@@ -18,11 +26,14 @@ from visitprofiles.sessions.links import Links
 from visitprofiles.sessions.page_parts import PageParts, further_ranges, own_calls, prefetches
 from visitprofiles.sessions.reports import merge_reports
 from visitprofiles.sessions.robots import robot_rules
-from visitprofiles.sessions.table import Sessions
+from visitprofiles.sessions.table import Sessions, page_codes
 from visitprofiles.settings import SessionSettings, WindowSettings
 
 _WITNESSES = 3
 """How many visitors it takes to move the window's end, or to overrule a page's record."""
+_OUTSIDE = 255
+"""The kind that a row outside the span is given. No rule asks for it, and it spares a copy."""
+_ASSET_COLUMNS = ("visitor", "address", "agent", "referrer", "flags")
 
 
 @dataclass(frozen=True)
@@ -51,37 +62,40 @@ class Window:
 
 def whole_window(rows: pl.DataFrame, settings: SessionSettings) -> Window:
     """Return people's sessions in all of `rows`, whose order and repeats make no difference."""
-    rows = merge_reports(rows, settings.timeout_ms)
+    rows = merge_reports(rows.with_columns(page_codes(rows["page"])).rechunk(), settings.timeout_ms)
     gone = _gone_pages(rows)
     rows = join_first_requests(rows, settings.timeout_ms)
-    histories, markers = histories_of(rows.filter(IS_VIEW)), rows.filter(~IS_VIEW).drop("page")
+    kinds = rows["kind"].to_numpy()
+    histories = histories_of(rows, kinds == Kind.VIEW.value)
     if not len(histories):
-        return Window(histories, gone=gone)
+        return Window(Sessions.empty(), gone=gone)
+    is_asset = kinds == Kind.ASSET.value
+    assets = rows.select(_ASSET_COLUMNS).filter(is_asset)
+    # Most markers are of assets. Those that tell of nothing else are not needed again.
+    is_asset &= rows["goal"].to_numpy() == 0
+    is_asset &= rows["flags"].to_numpy() & Flag.SERVER_ERROR.value == 0
+    markers = rows.filter((kinds != Kind.VIEW.value) & (kinds != _OUTSIDE) & ~is_asset)
 
     # 1. Leave out the requests that are no page views. Parts of pages count as assets.
-    links = Links.of(histories, markers.filter(kind=Kind.ASSET.value))
+    links = Links.of(histories).with_assets(histories, assets)
     parts = PageParts() if "page_parts" in settings.skip_rules else PageParts.of(histories, links)
     if len(parts.views):
-        assets = parts.as_assets(histories, links)
-        markers, links = (
-            pl.concat([markers, assets.drop("page")]),
-            links.with_assets(histories, assets),
-        )
+        drawn = parts.as_assets(histories, links)
+        assets, links = pl.concat([assets, drawn]), links.with_assets(histories, drawn)
     is_view, requests = _page_views(histories, links, parts, settings)
     hits = goal_hits(histories, is_view, parts.views, markers, settings.goal)
-    histories = _without_self_referrals(histories, links)
+    _note_own_links(histories, links)
 
     # 2. Cut sessions, and tell people's from robots'.
-    table = {**histories.table, "from_own_page": links.from_own_page(histories)}
-    histories = replace(histories, table=table)
-    sessions = cut_at_gaps(histories, is_view, settings.timeout_ms)
+    sessions = cut_at_gaps(histories, settings.timeout_ms, is_view)
     broken = np.full(len(sessions), -1, np.int8)
-    rules = robot_rules(sessions, links, markers, settings) if len(sessions) else {}
+    rules = robot_rules(sessions, links, markers, assets, settings) if len(sessions) else {}
     for number, name in reversed(list(enumerate(SESSION_RULES))):
         if name in rules and name not in settings.skip_rules:
             broken[rules[name]] = number
-    by_start = np.argsort(sessions.starts_ms, kind="stable")
-    kept, dropped = by_start[broken[by_start] < 0], by_start[broken[by_start] >= 0]
+    by_start = stable_order(sessions.starts_ms)
+    is_kept = broken.take(by_start) < 0
+    kept, dropped = by_start.compress(is_kept), by_start.compress(~is_kept)
 
     # 3. Give each page one name, by what people viewed.
     people = sessions.take(kept).without_unused_urls()
@@ -92,7 +106,7 @@ def whole_window(rows: pl.DataFrame, settings: SessionSettings) -> Window:
 
     start_ms, end_ms = int(histories.times_ms.min()), int(histories.times_ms.max())
     left_out = Dropped(sessions.take(dropped), broken[dropped], requests)
-    errors = ServerErrors.of(rows, people, left_out.sessions, settings.timeout_ms)
+    errors = ServerErrors.of(markers, people, left_out.sessions, settings.timeout_ms)
     return Window(
         people,
         start_ms,
@@ -102,7 +116,7 @@ def whole_window(rows: pl.DataFrame, settings: SessionSettings) -> Window:
         parts.group_hashes,
         errors=errors,
         goal_hits=hits,
-        beacons=_beacons(rows),
+        beacons=_beacons(markers),
         doubtful=np.flatnonzero(rules["doubtful"][kept] if "doubtful" in rules else []),
     )
 
@@ -114,12 +128,12 @@ def _beacons(rows: pl.DataFrame) -> pl.DataFrame:
     return distinct.select(columns).sort(columns)
 
 
-def _without_self_referrals(histories: Sessions, links: Links) -> Sessions:
+def _note_own_links(histories: Sessions, links: Links) -> None:
     """A session that begins at the site's own link, as from a tab left open, is direct."""
+    assert histories.table
     channels = histories.table["channel"]
-    is_own = links.is_internal & (channels == Channel.REFERRAL.value)
-    channels = np.where(is_own, np.uint8(Channel.DIRECT), channels)
-    return replace(histories, table={**histories.table, "channel": channels})
+    channels[links.is_internal & (channels == Channel.REFERRAL.value)] = Channel.DIRECT.value
+    histories.table["from_own_page"] = links.from_own_page(histories)
 
 
 def _page_views(
@@ -149,41 +163,49 @@ def recent_window(
     sampling_rate: float = 1.0,
 ) -> Window:
     """Return the moving window: the latest span, reaching further back on a quiet site."""
-    time_ms = pl.col("time_ms")
     if not_after_ms is not None:
-        views = views.filter(time_ms <= not_after_ms)
-    end_ms = _supported_end_ms(views, settings.timeout_ms)
-
-    def since(start_ms: int) -> Window:
-        is_marker = ~IS_VIEW & (time_ms > start_ms - MARKER_MS)
-        in_span = time_ms.is_between(start_ms, end_ms) | is_marker
-        return whole_window(views.filter(in_span), settings)
-
-    start_ms = end_ms - settings.window_ms
-    window = since(start_ms)
-    wanted = settings.min_window_sessions
-    if (
-        len(window.sessions) < wanted
-        and views.select((IS_VIEW & (time_ms < start_ms)).any()).item()
-    ):
-        window = since(end_ms - settings.max_window_ms)
+        views = _only(views, views["time_ms"].to_numpy() <= not_after_ms)
+    end_ms = supported_end_ms(views, settings.timeout_ms)
+    start_ms, wanted = end_ms - settings.window_ms, settings.min_window_sessions
+    window = window_between(views, start_ms, end_ms, settings)
+    is_earlier = IS_VIEW & (pl.col("time_ms") < start_ms)
+    if len(window.sessions) < wanted and views.select(is_earlier.any()).item():
+        window = window_between(views, end_ms - settings.max_window_ms, end_ms, settings)
         if len(window.sessions) > wanted:
-            window = since(int(window.sessions.starts_ms[-wanted]))
-    return replace(window, sampling_rate=sampling_rate, live=True)
+            start_ms = int(window.sessions.starts_ms[-wanted])
+            window = window_between(views, start_ms, end_ms, settings)
+    return replace(window, sampling_rate=sampling_rate)
 
 
-def _supported_end_ms(views: pl.DataFrame, timeout_ms: int) -> int:
-    """Return the newest time that is within a timeout of one that several visitors reached."""
-    rows = views.lazy().filter(IS_VIEW).select("visitor", "time_ms")
-    others, supported_ms = rows, 0
-    for _ in range(_WITNESSES):
-        newest = others.top_k(1, by="time_ms").collect()
-        if newest.is_empty():
+def window_between(
+    rows: pl.DataFrame, start_ms: int, end_ms: int, settings: SessionSettings
+) -> Window:
+    """Return the live window of the views in a span. Later markers count, as assets come late."""
+    times_ms, is_marker = rows["time_ms"].to_numpy(), rows["kind"].to_numpy() != Kind.VIEW.value
+    in_span = (times_ms >= start_ms) & (times_ms <= end_ms)
+    in_span |= is_marker & (times_ms > start_ms - MARKER_MS)
+    return replace(whole_window(_only(rows, in_span), settings), live=True)
+
+
+def _only(rows: pl.DataFrame, kept: Bools) -> pl.DataFrame:
+    if 2 * np.count_nonzero(kept) < len(rows):
+        return rows.filter(kept)
+    return rows.with_columns(kind=rows["kind"].to_numpy() | ~kept * np.uint8(_OUTSIDE))
+
+
+def supported_end_ms(rows: pl.DataFrame, timeout_ms: int) -> int:
+    """Return the newest time of a view within a timeout of one that several visitors reached."""
+    visitors, is_view = rows["visitor"].to_numpy(), rows["kind"].to_numpy() == Kind.VIEW.value
+    times_ms = rows["time_ms"].to_numpy() * is_view
+    witnessed, supported_ms = [np.zeros(1, np.int64)], 0
+    for _ in range(_WITNESSES if len(rows) else 0):
+        if times_ms[newest := times_ms.argmax()] <= 0:
             break
-        visitor, supported_ms = newest.row(0)
-        others = others.filter(pl.col("visitor") != pl.lit(visitor, pl.UInt64))
-    near = rows.filter(pl.col("time_ms") <= supported_ms + timeout_ms)
-    return int(near.select(pl.col("time_ms").max()).collect().item() or 0)
+        supported_ms, theirs = times_ms[newest], np.flatnonzero(visitors == visitors[newest])
+        witnessed.append(times_ms[theirs])
+        times_ms[theirs] = 0
+    newest_ms = np.concatenate(witnessed)
+    return int(newest_ms[newest_ms <= supported_ms + timeout_ms].max())
 
 
 def _gone_pages(views: pl.DataFrame) -> frozenset[str]:
@@ -192,19 +214,15 @@ def _gone_pages(views: pl.DataFrame) -> frozenset[str]:
     Some pages give that answer to a few clients all the time: a redirect to HTTPS, a blocked
     address. So a page that has come back before is gone only when several visitors say so.
     """
-    markers = views.lazy().filter(pl.col("kind") == Kind.GONE)
-    last_views = (
-        views.lazy()
-        .filter(IS_VIEW)
-        .join(markers.select("page").unique(), on="page", how="semi")
-        .group_by("page")
-        .agg(viewed_ms=pl.col("time_ms").max())
-    )
-    is_later = pl.col("time_ms") > pl.col("viewed_ms").fill_null(-1)
-    gone = (
-        markers.join(last_views, on="page", how="left")
-        .group_by("page")
-        .agg(never_back=is_later.all(), witnesses=pl.col("visitor").filter(is_later).n_unique())
-        .filter(pl.col("never_back") | (pl.col("witnesses") >= _WITNESSES))
-    )
-    return frozenset(gone.collect()["page"])
+    kinds = views["kind"].to_numpy()
+    if not len(rows := np.flatnonzero(kinds == Kind.GONE.value)):
+        return frozenset()
+    codes, times_ms = views["page"].to_physical().to_numpy(), views["time_ms"].to_numpy()
+    unviewed_from_ms = np.zeros(int(codes.max()) + 1, np.int64)
+    np.maximum.at(unviewed_from_ms, codes, (times_ms + 1) * (kinds == Kind.VIEW.value))
+    markers = views.select("page", "visitor")[rows]
+    markers = markers.with_columns(is_later=times_ms[rows] >= unviewed_from_ms[codes[rows]])
+    came_back = markers.filter(is_later=False)["page"].unique().implode()
+    witnesses = markers.filter("is_later").unique().group_by("page").len()
+    gone = witnesses.filter(~pl.col("page").is_in(came_back) | (pl.col("len") >= _WITNESSES))
+    return frozenset(gone["page"].to_list())

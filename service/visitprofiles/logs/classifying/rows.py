@@ -96,12 +96,14 @@ def _make_rows(
     """`words` is the memory of `records`. `seen` is a hash table of the markers' digests."""
     count, oldest_ms, mask = 0, 2**62, len(seen) - 1
     for position in range(len(lines)):
-        line, row = lines[position], records[count]
+        line, row, to = lines[position], records[count], count * _WORDS
+        request, client = requests[position] * _WORDS, clients[position] * _WORDS
+        referrer = referrers[position] * _WORDS
         for word in range(_WORDS):
-            words[np.uintp(count * _WORDS + word)] = (
-                request_words[np.uintp(requests[position] * _WORDS + word)]
-                | client_words[np.uintp(clients[position] * _WORDS + word)]
-                | referrer_words[np.uintp(referrers[position] * _WORDS + word)]
+            words[np.uintp(to + word)] = (
+                request_words[np.uintp(request + word)]
+                | client_words[np.uintp(client + word)]
+                | referrer_words[np.uintp(referrer + word)]
             )
         time_ms, latest_ms = stamps[line] >> 1, now_ms
         if len(recorded_ms) and 0 < recorded_ms[places[line, 2]] < now_ms:
@@ -121,7 +123,7 @@ def _make_rows(
         if is_unpaged:
             digest = _MIXER
             for word in range(1, _WORDS):
-                digest = folded_product(digest ^ words[np.uintp(count * _WORDS + word)], _MIXER)
+                digest = folded_product(digest ^ words[np.uintp(to + word)], _MIXER)
             slot = np.intp(digest >> np.uint64(8)) & mask
             while seen[slot] and seen[slot] != digest:
                 slot = (slot + 1) & mask

@@ -46,7 +46,7 @@ from visitprofiles.logs.scanning.searching import (
 )
 from visitprofiles.logs.scanning.text_scanner import UNRECOGNISED
 from visitprofiles.logs.scanning.times import NO_STAMP, compile_styles
-from visitprofiles.logs.scanning.words import byte_at
+from visitprofiles.logs.scanning.words import byte_at, move
 
 TOO_DEEP = -int(Outcome.TOO_DEEP)
 
@@ -69,19 +69,19 @@ def _unescape(text: Text, start: int, end: int) -> int:
     """
     at = to = find(text, np.intp(BACKSLASH), start, end)  # type: ignore[arg-type]
     while at < end:
-        byte = text[at]
+        byte, letter = np.intp(BACKSLASH), byte_at(text, at + 1)
         at += 1
-        if byte == BACKSLASH and text[at] != _U and text[at] != _X:
-            byte = _ESCAPED[text[at]]
-            at += 1
-        elif byte == BACKSLASH and text[at] == _U and at + 5 <= end:
+        if letter != _U and letter != _X:
+            byte, at = np.intp(_ESCAPED[letter]), at + 1
+        elif letter == _U and at + 5 <= end:
             code = 0
             for place in range(at + 1, at + 5):
                 code = code * 16 + _HEX[text[place]]
             if code < 128:
-                byte, at = np.uint8(code), at + 5
-        text[to] = byte
-        to += 1
+                byte, at = code, at + 5
+        text[to], at = byte, at if at < end else end
+        stop = find(text, np.intp(BACKSLASH), at, end)  # type: ignore[arg-type]
+        at, to = stop, move(text, at, stop, to + 1)
     return to
 
 

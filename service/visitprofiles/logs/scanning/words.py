@@ -10,6 +10,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 STRIDE = 64
@@ -95,3 +96,11 @@ def folded_product(builder: Any, left: Any, right: Any) -> Any:
 def rotated(builder: Any, word: Any, bits: Any) -> Any:
     """Return a word rotated to the right, by 1 to 63 bits."""
     return builder.or_(builder.lshr(word, bits), builder.shl(word, builder.sub(_WORD(64), bits)))
+
+
+@_instruction(types.intp, None, types.intp, types.intp, types.intp)
+def move(builder: Any, text: Any, at: Any, end: Any, to: Any) -> Any:
+    """Copy `text[at:end]` to `to`, which it may overlap. Return where it ends there."""
+    count = builder.sub(end, at)
+    cgutils.raw_memmove(builder, builder.gep(text, [to]), builder.gep(text, [at]), count, 1)
+    return builder.add(to, count)

@@ -93,6 +93,13 @@ class Visitors:
             return None
         return self._by_browser(client + agent_identity(decoded_agent(_encoded(user_agent))))
 
+    def address_and_agent(self, address: str, user_agent: str | None) -> tuple[int, int]:
+        """Return what the columns of those names hold for a client, or zeros for a robot."""
+        agent = self._classify_agent(_encoded(user_agent))
+        if agent.refusal or not (client := client_of(_encoded(address), self._trusted)):
+            return 0, 0
+        return int(self._by_address([client], [agent.identity])["address"][0]), agent.agent
+
     def classify(self, lines: Lines, rows: Ints) -> Columns:
         """Return the verdicts on the VISITOR_FIELDS of some lines."""
         agents = self._agents.look_up(lines, rows)

@@ -17,7 +17,7 @@ from visitprofiles.profiles.grouping.merging import Linkage, _average_linkage, _
 from visitprofiles.profiles.pages.covisits import find_hubs
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.profiles.pages.louvain import communities, modularity
-from visitprofiles.profiles.pages.sections import page_sections
+from visitprofiles.profiles.pages.sections import section_names, section_table
 
 
 def planted_graph(rng, size, groups, inside, outside):
@@ -138,6 +138,8 @@ def test_a_page_is_under_each_of_its_folders_down_to_the_limit():
         "/c/d?next=/e/f/": ["/c/"],
         "host/a/b": ["host/", "host/a/"],
     }
-    names, table = page_sections(pl.Series(list(expected)), 2)
+    urls = pl.Series(list(expected))
+    names = section_names(urls, 2)
+    table = section_table(urls, names)
     found = [[names[at] for at in np.flatnonzero(row)] for row in table.toarray()]
     assert found == list(expected.values())

@@ -2,17 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
-from visitprofiles.arrays import Ints
+from visitprofiles.arrays import Bools, Ints, mixed
 from visitprofiles.sessions.table import renumber
 
 PagePath: TypeAlias = tuple[str, ...]
 """The steps from the site's root to a page. The home page has none."""
 
+STEP = r"(?s)\?.*|[^/?]+"
+"""Matches each step of a URL."""
 MAX_DEPTH = 12
 """Deeper steps are joined into the last."""
 
@@ -26,6 +29,92 @@ def url_path(url: str) -> PagePath:
     if len(steps) > MAX_DEPTH:
         steps[MAX_DEPTH - 1 :] = ["/".join(steps[MAX_DEPTH - 1 :])]
     return tuple(steps)
+
+
+@dataclass(frozen=True)
+class PagePaths:
+    """The paths of many pages, in a form that takes no Python for each."""
+
+    steps: Ints
+    """`[depth, page]`: a hash of each step, and 0 past a path's end. There is always a row."""
+
+    @classmethod
+    def of(cls, paths: Sequence[PagePath]) -> Self:
+        steps = pl.Series([step for path in paths for step in path], dtype=pl.String)
+        return cls.of_steps(steps, np.array([*map(len, paths)], np.int64))
+
+    @classmethod
+    def of_urls(cls, urls: pl.Series) -> Self:
+        """Return the `url_path` of each."""
+        steps = urls.str.extract_all(STEP)
+        if (steps.list.len() > MAX_DEPTH).any():
+            last = steps.list.slice(MAX_DEPTH - 1).list.join("/")
+            steps = steps.list.head(MAX_DEPTH - 1).list.concat(last)
+            steps = steps.list.filter(pl.element() != "")
+        return cls.of_steps(steps.explode().drop_nulls(), steps.list.len().to_numpy())
+
+    @classmethod
+    def of_steps(cls, steps: pl.Series, lengths: Ints) -> Self:
+        """Return the paths that take `lengths` of `steps` in turn."""
+        table = np.zeros((lengths.max(initial=1), len(lengths)), np.uint64)
+        table.T[np.arange(len(table)) < lengths[:, None]] = steps.hash().to_numpy() | 1
+        return cls(table)
+
+    def __len__(self) -> int:
+        return self.steps.shape[1]
+
+    def __add__(self, other: Self) -> Self:
+        """Return these pages and then those."""
+        depth = max(len(self.steps), len(other.steps))
+        return type(self)(np.hstack([self._padded(depth), other._padded(depth)]))
+
+    @cached_property
+    def lengths(self) -> Ints:
+        lengths: Ints = np.count_nonzero(self.steps, axis=0)
+        return lengths
+
+    def take(self, pages: Ints | Bools) -> Self:
+        return type(self)(self.steps[:, pages])
+
+    def replaced(self, pages: Ints, paths: Self) -> Self:
+        """Give `pages` the `paths`, in order."""
+        depth = max(len(self.steps), len(paths.steps))
+        steps = self._padded(depth)
+        steps[:, pages] = paths._padded(depth)
+        return type(self)(steps)
+
+    def start_with(self, prefix: PagePath) -> Bools:
+        wanted = self.of([prefix]).steps[: len(prefix)]
+        if len(wanted) > len(self.steps):
+            return np.zeros(len(self), bool)
+        found: Bools = (self.steps[: len(wanted)] == wanted).all(axis=0)
+        return found
+
+    def without_prefix(self, prefix: PagePath) -> Self:
+        """Shorten the paths that start with it."""
+        if not prefix:
+            return self
+        shortened = type(self)(self.steps[len(prefix) :])._padded(len(self.steps))
+        return type(self)(np.where(self.start_with(prefix), shortened, self.steps))
+
+    def hashes(self, depths: Ints | int) -> Ints:
+        """Return a hash of the first `depths` steps of each path."""
+        hashes = np.zeros(len(self), np.uint64)
+        for depth, steps in enumerate(self.steps[: np.max(depths, initial=0)]):
+            np.copyto(hashes, mixed(hashes) ^ steps, where=(depth < depths) & (steps != 0))
+        return hashes
+
+    def branches(self, depths: Ints | int) -> Ints:
+        """Number the pages by their first `depths` steps, in order of first appearance."""
+        distinct, labels = np.unique(self.hashes(depths), return_inverse=True)
+        firsts = np.full(len(distinct), len(self))
+        np.minimum.at(firsts, labels, np.arange(len(self)))
+        return renumber(firsts, len(self))[1][labels]
+
+    def _padded(self, depth: int) -> Ints:
+        steps = np.zeros((depth, len(self)), np.uint64)
+        steps[: len(self.steps)] = self.steps
+        return steps
 
 
 @dataclass(frozen=True)
@@ -45,24 +134,33 @@ class PageTree:
 
     @classmethod
     def from_urls(cls, urls: Iterable[str]) -> Self:
-        return cls.from_paths([url_path(url) for url in urls])
+        return cls.of(PagePaths.of_urls(pl.Series(list(urls), dtype=pl.String)))
 
     @classmethod
     def from_paths(cls, paths: Sequence[PagePath]) -> Self:
-        folders: set[PagePath] = set()
-        for parent in {path[:-1] for path in paths}:
-            while parent and parent not in folders:
-                folders.add(parent)
-                parent = parent[:-1]
-        keys = [path if len(path) < 2 or path in folders else (*path[:-1], "") for path in paths]
-        ordered = sorted(set(keys))
-        numbers = {key: number for number, key in enumerate(ordered)}
-        shared = [_shared_steps(*pair) for pair in pairwise([(), *ordered])]
-        return cls(
-            np.array([numbers[key] for key in keys], np.int32),
-            np.array([len(key) for key in ordered], np.int32),
-            np.array(shared, np.int32),
-        )
+        return cls.of(PagePaths.of(paths))
+
+    @classmethod
+    def of(cls, paths: PagePaths) -> Self:
+        # 1. Sort the pages, and find what each shares with the one before.
+        columns = pl.DataFrame({str(depth): steps for depth, steps in enumerate(paths.steps)})
+        order = columns.select(pl.arg_sort_by(pl.all())).to_series().to_numpy()
+        lengths, shared = paths.lengths[order], _shared_steps(paths.steps[:, order])
+
+        # 2. Pages with one path have pages below them if the next other path goes through theirs.
+        is_new = np.append(True, shared[1:] < lengths[1:])[: len(order)]
+        lengths, shared, firsts = lengths[is_new], shared[is_new], order[is_new]
+        is_leaf = (lengths > 1) & (np.append(shared[1:], 0) < lengths)
+
+        # 3. Sibling leaves are one family, which stands where the first of them does.
+        leaves, leaders = np.flatnonzero(is_leaf), np.arange(len(firsts))
+        siblings = paths.take(firsts[leaves]).branches(lengths[leaves] - 1)
+        is_eldest = np.diff(np.maximum.accumulate(siblings), prepend=-1) > 0
+        leaders[leaves] = leaves[is_eldest][siblings]
+        families = np.empty(len(order), np.int32)
+        families[order] = leaders[np.cumsum(is_new) - 1]
+        tree = cls(families, lengths.astype(np.int32), shared)
+        return tree.take(np.arange(len(order)))
 
     def take(self, pages: Ints) -> Self:
         """Return the tree of these pages alone."""
@@ -83,10 +181,10 @@ class PageTree:
         return type(self)(families, np.ones_like(families), np.zeros_like(families))
 
 
-def _shared_steps(first: PagePath, second: PagePath) -> int:
-    count = 0
-    for step, other in zip(first, second, strict=False):
-        if step != other:
-            break
-        count += 1
-    return count
+def _shared_steps(steps: Ints) -> Ints:
+    """Return how many steps each path shares with the one before."""
+    shared, agrees = np.zeros(steps.shape[1], np.int32), np.True_
+    for row in steps:
+        agrees &= (row[1:] == row[:-1]) & (row[1:] != 0)
+        shared[1:] += agrees
+    return shared

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
-from visitprofiles.arrays import Ints, number_keys, sum_by, top
+from visitprofiles.arrays import Bools, Ints, sum_by, top
 from visitprofiles.profiles import tuning
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.profiles.pages.window_pages import WindowPages
+from visitprofiles.sessions import url_path
 
 _OTHER = "other"
 _ONE_PAGE_SHARE = 0.99
@@ -39,27 +41,28 @@ def categorise(
 
 def _by_rules(window_pages: WindowPages, rules: Sequence[str]) -> tuple[list[str], Ints]:
     pairs = [rule.split("=", 1) for rule in rules]
-    matches = [
-        next((name for name, pattern in pairs if _matches(url, pattern)), None)
-        for url in window_pages.urls
-    ]
-    used = set(matches)
+    rule_of_page = np.full(len(window_pages), len(pairs))
+    for number, (_, pattern) in reversed(list(enumerate(pairs))):
+        rule_of_page[_matches(window_pages.series, pattern)] = number
+    used = {pairs[number][0] for number in np.unique(rule_of_page) if number < len(pairs)}
     names = list(dict.fromkeys(name for name, _ in pairs if name in used))
-    return names, np.array([-1 if name is None else names.index(name) for name in matches])
+    of_rule = [names.index(name) if name in used else -1 for name, _ in pairs]
+    return names, np.array([*of_rule, -1])[rule_of_page]
 
 
-def _matches(url: str, pattern: str) -> bool:
+def _matches(urls: pl.Series, pattern: str) -> Bools:
     if pattern.startswith("/"):
-        return url.startswith(pattern, url.find("/"))
-    return pattern.lower() in url.lower()
+        return urls.str.replace("^[^/]+", "").str.starts_with(pattern).to_numpy()
+    return urls.str.to_lowercase().str.contains(pattern.lower(), literal=True).to_numpy()
 
 
 def _busiest(window_pages: WindowPages, hierarchy: Hierarchy, limit: int) -> tuple[list[str], Ints]:
-    paths = hierarchy.paths(window_pages)
+    paths = hierarchy.paths_of(window_pages)
     shares = window_pages.visitors / window_pages.visitors.sum()
-    branches = number_keys(path[:1] for path in paths)
-    depths = np.where(sum_by(branches, shares) > tuning.CATEGORY_MAX_SHARE, 2, 1)[branches].tolist()
-    branches = number_keys(path[:depth] for path, depth in zip(paths, depths, strict=True))
+    branches = paths.branches(1)
+    depths = np.where(sum_by(branches, shares) > tuning.CATEGORY_MAX_SHARE, 2, 1)[branches]
+    if (depths > 1).any():
+        branches = paths.branches(depths)
     traffic = sum_by(branches, shares)
     traffic *= (traffic >= tuning.CATEGORY_MIN_SHARE) & (
         np.bincount(branches, window_pages.public) > 0
@@ -71,14 +74,14 @@ def _busiest(window_pages: WindowPages, hierarchy: Hierarchy, limit: int) -> tup
         pages = np.flatnonzero(branches == branch)
         of_page[pages] = len(names)
         page = pages[(window_pages.visitors[pages] * window_pages.public[pages]).argmax()]
-        busiest, steps = window_pages.urls[page], window_pages.paths[page]
+        busiest = window_pages.series[int(page)]
         if shares[page] >= _ONE_PAGE_SHARE * traffic[branch]:
             names.append(busiest)
         elif hierarchy.kind == "learned":
             names.append(f"like {busiest}")
         else:
-            below = len(paths[page]) - depths[page]
-            steps = replace(hierarchy, prefix=()).path(busiest, steps)
+            below = paths.lengths[page] - depths[page]
+            steps = replace(hierarchy, prefix=()).path(busiest, url_path(busiest))
             folder = "/".join(steps[: len(steps) - below])
             names.append("/" * busiest.startswith("/") + folder + "/*")
     return names, of_page

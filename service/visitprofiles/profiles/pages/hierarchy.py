@@ -1,18 +1,17 @@
 """What makes two pages alike on this site: their paths, or being visited together and words."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import compress
 from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from visitprofiles.arrays import Bools, Floats, Ints, number_keys
+from visitprofiles.arrays import Bools, Floats, Ints, sum_by
 from visitprofiles.catalogue import Listing
-from visitprofiles.kernels import brief_kernel
+from visitprofiles.kernels import kernel
 from visitprofiles.profiles import tuning
 from visitprofiles.profiles.pages.covisits import (
     PageGroups,
@@ -23,14 +22,11 @@ from visitprofiles.profiles.pages.covisits import (
     links_within,
     top_groups,
 )
-from visitprofiles.profiles.pages.louvain import modularity
+from visitprofiles.profiles.pages.louvain import compact, modularity
 from visitprofiles.profiles.pages.topics import SharedWords, WordVote, place_by_words
-from visitprofiles.profiles.pages.window_pages import WindowPages
+from visitprofiles.profiles.pages.window_pages import DATE_FOLDERS, WindowPages
 from visitprofiles.sessions import PagePath, Sessions, url_path
-
-_DATE_FOLDERS = re.compile(
-    r"/(?:19|20)\d\d(?:[/-](?:\d\d?|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)){0,2}(?=/)"
-)
+from visitprofiles.sessions.tree import PagePaths
 
 
 @dataclass(frozen=True)
@@ -57,41 +53,64 @@ class Hierarchy:
             return (*(self.groups.get(url) or self._place(url)), url)
         depth = len(self.prefix)
         if self.skips_dates and is_dated(url):
-            steps = url_path(_DATE_FOLDERS.sub("", url)) or steps
+            steps = url_path(DATE_FOLDERS.sub("/", url)) or steps
         return steps[depth:] if steps[:depth] == self.prefix else steps
 
     def _place(self, url: str) -> PagePath:
         return place_by_words(url, self.word_votes, self.listing) if url not in self.hubs else ()
 
     def paths(self, window_pages: WindowPages) -> list[PagePath]:
-        if self.kind == "paths" and not (self.prefix or self.skips_dates):
-            return window_pages.paths
-        return list(map(self.path, window_pages.urls, window_pages.paths))
+        return [self.path(url, url_path(url)) for url in window_pages.urls]
+
+    def paths_of(self, window_pages: WindowPages, others: Sequence[str] = ()) -> PagePaths:
+        """Return the `path` of each of a window's pages, and then of each of `others`."""
+        if self.kind == "learned":
+            paths = self._learned_paths(window_pages)
+        else:
+            paths = window_pages.undated_paths if self.skips_dates else window_pages.paths
+            paths = paths.without_prefix(self.prefix)
+        if others:
+            paths += PagePaths.of([self.path(url, url_path(url)) for url in others])
+        return paths
+
+    def _learned_paths(self, window_pages: WindowPages) -> PagePaths:
+        urls, found = window_pages.series, window_pages.find(self.groups)
+        paths = PagePaths.of_steps(urls, np.ones(len(urls), np.int64))
+        paths = paths.replaced(found[found >= 0], self._group_paths.take(found >= 0))
+        if not self.word_votes:
+            return paths
+        others = np.flatnonzero(window_pages.may_be_grouped & (paths.lengths == 1))
+        return paths.replaced(others, PagePaths.of([self.path(it, ()) for it in urls[others]]))
+
+    @cached_property
+    def _group_paths(self) -> PagePaths:
+        return PagePaths.of([(*steps, url) for url, steps in self.groups.items()])
 
     def without_hubs(self, pages: Sequence[str]) -> Sequence[str]:
         """Return the pages of one session that count."""
-        if self.hubs.isdisjoint(pages):
-            return pages
-        at_hub = np.array([page in self.hubs for page in pages])
-        return list(compress(pages, counted_views(at_hub, np.array([0, len(pages)])).tolist()))
+        return [page for page in pages if page not in self.hubs] or pages
 
 
 def is_dated(url: str) -> bool:
     """Return whether a page or section is in a folder that is a date."""
-    return _DATE_FOLDERS.search(url) is not None
+    return DATE_FOLDERS.search(url) is not None
 
 
-@brief_kernel
 def counted_views(at_hub: Bools, offsets: Ints) -> Bools:
     """Mark the views that count: those of hubs do only in a session that has no other."""
     counted = np.empty_like(at_hub)
+    _mark_counted(at_hub, offsets, counted)
+    return counted
+
+
+@kernel
+def _mark_counted(at_hub: Bools, offsets: Ints, counted: Bools) -> None:
     for session in range(len(offsets) - 1):
         only_hubs = True
         for view in range(offsets[session], offsets[session + 1]):
             only_hubs &= at_hub[view]
         for view in range(offsets[session], offsets[session + 1]):
             counted[view] = only_hubs or not at_hub[view]
-    return counted
 
 
 def choose_hierarchy(
@@ -108,24 +127,33 @@ def choose_hierarchy(
     The weight of words is fitted, unless it is given.
     """
     if setting == "paper":
-        hosts = {url.partition("/")[0] for url in window_pages.urls}
+        hosts = set(window_pages.series.str.extract("^([^/]*)").unique())
         return Hierarchy(prefix=tuple(hosts - {""}) if len(hosts) == 1 else ())
     before = previous or Hierarchy()
     by_paths = _by_paths(window_pages, before.prefix)
+    if not (kept := window_pages.may_be_grouped).all():
+        is_kept = kept[sessions.pages]
+        chosen = sessions.count(is_kept) > 0
+        if not chosen.any():
+            return Hierarchy("learned") if setting == "learned" else by_paths
+        sessions = sessions.take(chosen).keep_views(is_kept[chosen[sessions.owners]])
+        sessions, weights = sessions.without_unused_urls(), weights[chosen]
+        window_pages = window_pages.with_sessions(sessions)
     had_paths = previous is not None and previous.kind == "paths"
     limit = tuning.COVISIT_SESSIONS_TO_CHECK if had_paths else tuning.COVISIT_SESSIONS_TO_LEARN
     urls, graph = window_pages.urls, covisit_graph(sessions, weights, limit, rng)
 
     # 1. Group pages by co-visits. Anything may be viewed with a hub, so a group that formed
     # around one would mix topics.
-    is_home = np.array([path in ((), by_paths.prefix) for path in window_pages.paths])
-    was_hub = np.array([url in before.hubs for url in urls])
+    lengths, prefix = window_pages.paths.lengths, by_paths.prefix
+    is_home = (lengths == 0) | ((lengths == len(prefix)) & window_pages.paths.start_with(prefix))
+    was_hub = window_pages.among(before.hubs)
     but_hubs = np.where(is_home | was_hub, -1, 0)
     inner = links_within(graph, but_hubs)
     top = top_groups(inner, urls, {} if before.word_weight else before.groups)
     is_hub = find_hubs(graph, top, was_hub)
     if setting == "auto":
-        paths = by_paths.paths(window_pages)
+        paths = by_paths.paths_of(window_pages)
         by_words = inner.sum() < tuning.MIN_LINKS and _has_only_words(window_pages, paths, is_home)
         if not by_words and _paths_suffice(paths, inner, top, had_paths):
             setting = "paths"
@@ -158,46 +186,39 @@ def choose_hierarchy(
 
 
 def _by_paths(window_pages: WindowPages, previous_prefix: PagePath) -> Hierarchy:
-    has_dates = is_dated("\n".join(window_pages.urls))
-    paths = Hierarchy(skips_dates=has_dates).paths(window_pages)
-    prefix = _shared_prefix(paths, window_pages.visitors, previous_prefix)
-    return Hierarchy(prefix=prefix, skips_dates=has_dates)
-
-
-def _shared_prefix(paths: list[PagePath], page_visitors: Ints, previous: PagePath) -> PagePath:
+    """Find the steps that most traffic shares, one at a time."""
+    plain = Hierarchy(skips_dates=len(window_pages.dated) > 0)
+    paths, visitors = plain.paths_of(window_pages), window_pages.visitors
     prefix: PagePath = ()
-    below = list(zip(paths, page_visitors.tolist(), strict=True))
-    while below := [(path, visitors) for path, visitors in below if len(path) > len(prefix)]:
-        traffic: Counter[str] = Counter()
-        for path, visitors in below:
-            traffic[path[len(prefix)]] += visitors
-        step, visitors = traffic.most_common(1)[0]
-        longer = (*prefix, step)
-        below = [(path, count) for path, count in below if path[len(prefix)] == step]
-        bar = tuning.PREFIX_SHARE.given(previous[: len(longer)] == longer)
-        if visitors < bar * traffic.total() or len(below) < 2:
+    below = np.arange(len(paths))
+    while len(below := below[paths.lengths[below] > len(prefix)]):
+        steps = compact(paths.steps[len(prefix), below])
+        traffic = sum_by(steps, visitors[below])
+        below = below[steps == traffic.argmax()]
+        url = window_pages.series[int(below[0])]
+        longer = plain.path(url, url_path(url))[: len(prefix) + 1]
+        bar = tuning.PREFIX_SHARE.given(previous_prefix[: len(longer)] == longer)
+        if traffic.max() < bar * traffic.sum() or len(below) < 2:
             break
         prefix = longer
-    return prefix
+    return replace(plain, prefix=prefix)
 
 
-def _has_only_words(window_pages: WindowPages, paths: list[PagePath], is_home: Bools) -> bool:
+def _has_only_words(window_pages: WindowPages, paths: PagePaths, is_home: Bools) -> bool:
     """Return whether most views are of pages that have no folder, but share words."""
     with_words = SharedWords.of(window_pages, is_home).pages
     visitors = window_pages.visitors * ~is_home
-    return bool(
-        sum(visitors[page] for page in with_words if len(paths[page]) < 2) > visitors.sum() / 2
-    )
+    return bool(visitors[with_words] @ (paths.lengths[with_words] < 2) > visitors.sum() / 2)
 
 
-def _paths_suffice(paths: list[PagePath], graph: csr_array, groups: Ints, had_paths: bool) -> bool:
+def _paths_suffice(paths: PagePaths, graph: csr_array, groups: Ints, had_paths: bool) -> bool:
     """Return whether paths hold co-visits together nearly as well as the learned `groups` do,
     and no big flat folder hides several of those groups.
     """
-    held = max(modularity(graph, number_keys(path[:depth] for path in paths)) for depth in (1, 2))
+    held = max(modularity(graph, paths.branches(depth)) for depth in (1, 2))
     if held < tuning.PATH_MODULARITY.given(had_paths) * modularity(graph, groups):
         return False
-    folders = number_keys(path[:-1] or path for path in paths)
+    folders = paths.branches(np.maximum(paths.lengths - 1, 1))
     degrees = graph.sum(axis=1)
     sizes = np.bincount(folders, degrees)
     return all(

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable
 from hashlib import blake2b
 
 from visitprofiles.profiles.pages.hierarchy import Hierarchy, is_dated
+from visitprofiles.sessions.tree import STEP
 
-_STEP = re.compile(r"\?.*|[^/?]+", re.DOTALL)
-"""The steps of `url_path`."""
+_STEP = re.compile(STEP)
 _HASHED = re.compile(r"\?? [0-9a-f]{16}")
 """No page has a space."""
 _PLAIN_LENGTH = 3

@@ -9,7 +9,7 @@ import polars as pl
 from visitprofiles.arrays import Bools, Floats, Ints, offsets_of
 from visitprofiles.catalogue import Listing
 from visitprofiles.profiles.message import Profile
-from visitprofiles.profiles.pages.sections import page_sections
+from visitprofiles.profiles.pages.sections import section_names, section_table
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.serving.recommender import Recommender
 from visitprofiles.recommend.signals import COVERAGE_PRIOR, PRIOR
@@ -172,9 +172,10 @@ def _section_entries(
 ) -> tuple[dict[str, int], RowEntries]:
     """Return how many showable pages are under each section, and a row of them for each."""
     shown = np.flatnonzero(showable)
-    names, table = page_sections(urls.gather(shown), tuning.SECTION_LEVELS)
-    order = sorted(range(len(names)), key=names.__getitem__)[: tuning.MAX_PAGES]
-    cells = table[:, order].tocoo()
+    shown = shown[urls.gather(shown).arg_sort().to_numpy()]
+    urls = urls.gather(shown)
+    names = section_names(urls, tuning.SECTION_LEVELS)[: tuning.MAX_PAGES]
+    cells = section_table(urls, names).tocoo()
     pages, numbers = shown[cells.row], cells.col.astype(np.int64)
-    sizes = dict(zip([names[at] for at in order], np.bincount(numbers).tolist(), strict=True))
+    sizes = dict(zip(names, np.bincount(numbers).tolist(), strict=True))
     return sizes, _entries_of(Context.SECTION, numbers, pages, popularity[pages])

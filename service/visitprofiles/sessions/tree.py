@@ -144,7 +144,7 @@ class PageTree:
     def of(cls, paths: PagePaths) -> Self:
         # 1. Sort the pages, and find what each shares with the one before.
         columns = pl.DataFrame({str(depth): steps for depth, steps in enumerate(paths.steps)})
-        order = columns.select(pl.arg_sort_by(pl.all())).to_series().to_numpy()
+        order = columns.select(pl.arg_sort_by(columns.columns)).to_series().to_numpy()
         lengths, shared = paths.lengths[order], _shared_steps(paths.steps[:, order])
 
         # 2. Pages with one path have pages below them if the next other path goes through theirs.

@@ -9,7 +9,7 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -30,16 +30,28 @@ _FLUSH_SECONDS = 2.0
 _READ_SECONDS, _WORTHWHILE_ITEMS = 0.2, 10_000
 """Once caught up, it lets so many items gather before it reads again, but for no longer than this.
 A batch has a fixed cost of some 2,000 lines, and a line should reach lookups within 250 ms."""
-_BACKLOG_RECORDS = 100_000
-"""With so many still to read, open sessions are out of date anyway. They are then written only
-with each chunk, when more of a visitor's views go in one command."""
+_GATHERED_ROWS = 400_000
+"""In a backlog, open sessions are written for up to so many rows at once. Redis's time goes by
+visitors, and a visitor's views are then mostly in one command."""
+_WAITING_BATCHES = 16
+"""Enough for parsing to go on while those rows are written."""
 _REJOIN_SECONDS = 0.05
 """A pause between assignments, so that a group that keeps changing can't make a busy loop."""
 _log = logging.getLogger(__name__)
 
+
+class _Prepared(NamedTuple):
+    """A batch that is ready to be written."""
+
+    batch: ParsedBatch
+    open_rows: pl.DataFrame
+    """Its rows as open sessions have them."""
+    erasures_revision: int
+    """Later erasures have not been applied to it."""
+
+
 _ToParse: TypeAlias = asyncio.Queue[Batch | None]
-_ToWrite: TypeAlias = asyncio.Queue[tuple[ParsedBatch, pl.DataFrame] | None]
-"""With each batch, its rows as open sessions have them."""
+_ToWrite: TypeAlias = asyncio.Queue[_Prepared | None]
 
 
 class _CursorsChanged(Exception):
@@ -55,9 +67,11 @@ class Ingest:
         self.recent = RecentLines()
         self._shared, self._rules = service.rules, service.rules.current
         """The parser keeps to its rules until ingest resumes, whatever the process has adopted."""
-        self._erasures, self._flushed_revision = service.rules.erasures, 0
+        self._erasures = service.rules.erasures
         self._parser = BatchParser(service.rules.settings)
         self._flush_seconds = min(_FLUSH_SECONDS, service.settings.recluster_every / 2)
+        self._due = 0.0
+        """When to flush next, if the buffer has not filled by then."""
         self._stop = asyncio.Event()
         self._unconfirmed: Entry | None = None
         """An entry that was sent, but whose answer never came."""
@@ -74,7 +88,7 @@ class Ingest:
         if (buffer := await until_stopped(self._stop, self._resume())) is None:
             return
         to_parse: _ToParse = asyncio.Queue(1)
-        to_write: _ToWrite = asyncio.Queue(8)  # Parsing goes on during a flush.
+        to_write: _ToWrite = asyncio.Queue(_WAITING_BATCHES)
         try:
             async with asyncio.TaskGroup() as stages:
                 stages.create_task(self._read(to_parse))
@@ -128,57 +142,47 @@ class Ingest:
                 self._health.up("kafka", "ingest")
             await to_parse.put(batch)
             if batch.error or not any(part.is_behind for part in batch.progress):
-                pause = _gathering_seconds(len(batch.items), started - before)
+                pause = _read_interval(len(batch.items), started - before)
                 await asyncio.sleep(started + pause - time.monotonic())
 
     async def _parse(self, to_parse: _ToParse, to_write: _ToWrite) -> None:
         while (batch := await to_parse.get()) is not None:
             self._health.heartbeat("parser", STUCK_SECONDS)
             try:
-                result = await asyncio.to_thread(self._parse_batch, batch)
+                result = await asyncio.to_thread(self._prepare, batch)
             finally:
                 self._health.heartbeat("parser", math.inf)
             await to_write.put(result)
         await to_write.put(None)
 
-    def _parse_batch(self, batch: Batch) -> tuple[ParsedBatch, pl.DataFrame]:
-        result = self._parser.parse(batch)
-        views = self._unerased(result.parsed.views)
-        live = masked(on_time(views, result.parsed.lags_ms, now_ms()), self._rules)
-        return result._replace(parsed=replace(result.parsed, views=views)), live
+    def _prepare(self, batch: Batch) -> _Prepared:
+        result, revision = self._parser.parse(batch), self._erasures.revision
+        parsed = replace(result.parsed, views=self._unerased(result.parsed.views))
+        open_rows = masked(on_time(parsed.views, parsed.lags_ms, now_ms()), self._rules)
+        return _Prepared(result._replace(parsed=parsed), open_rows, revision)
 
     def _unerased(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._erasures.without(rows, self._rules.epoch_ms)
 
     async def _write(self, to_write: _ToWrite, buffer: WriteBuffer) -> None:
         """1. Open sessions. 2. The chunk, with the cursors. 3. Kafka's offsets, for monitors."""
-        due, has_ended = time.monotonic() + self._flush_seconds, False
-        unopened: list[pl.DataFrame] = []
+        self._due, has_ended = time.monotonic() + self._flush_seconds, False
         while not has_ended:
-            lag = 0
-            with suppress(TimeoutError):
-                async with asyncio.timeout(due - time.monotonic()):
-                    result = await to_write.get()
-                if result:
-                    batch, live = result
-                    buffer.add(batch)
-                    unopened.append(live)
-                    lag = sum(part.lag for part in batch.progress)
-                has_ended = not result
-            is_due = has_ended or time.monotonic() >= due or buffer.is_urgent()
-            if unopened and (is_due or lag < _BACKLOG_RECORDS):
-                rows = await asyncio.to_thread(pl.concat, unopened) if unopened[1:] else unopened[0]
+            gathered, has_ended = await _gather(to_write, self._due)
+            if parts := [it.open_rows for it in gathered]:
+                rows = await asyncio.to_thread(pl.concat, parts) if parts[1:] else parts[0]
                 await self._store.add_open_views(rows, now_ms())
-                unopened = []
-            if is_due:
+            for batch, _, revision in gathered:
+                buffer.add(batch, revision)
+                if buffer.is_urgent():
+                    await self._flush(buffer)
+            if has_ended or time.monotonic() >= self._due:
                 await self._flush(buffer)
-                due = time.monotonic() + self._flush_seconds
 
     async def _flush(self, buffer: WriteBuffer) -> None:
         """With nothing to store, this still finds out whether the store has lost anything."""
         ledger = await self._read_ledger()
-        if self._erasures.revision != self._flushed_revision:
-            self._flushed_revision = self._erasures.revision
+        if buffer.erasures_revision < self._erasures.revision:
             await buffer.filter(self._unerased)
         entry = await buffer.entry(ledger, self._store, self._settings, now_ms())
         await self._source.confirm()
@@ -188,6 +192,7 @@ class Ingest:
         if not is_stored:
             raise _CursorsChanged
         buffer.mark_stored()
+        self._due = time.monotonic() + self._flush_seconds
         self._source.commit(entry.cursors)
         self._count(entry)
         self._health.up("store", "ingest")
@@ -205,6 +210,24 @@ class Ingest:
                 metrics.newest_view.labels(number).set(state.reached_ms / 1000)
 
 
-def _gathering_seconds(items: int, seconds: float) -> float:
+async def _gather(to_write: _ToWrite, due: float) -> tuple[list[_Prepared], bool]:
+    """Return the batches to write next, by the time `due`, and whether they are the last.
+
+    It holds back no more rows than half of the lag, so a process that has caught up holds none.
+    """
+    gathered, rows = [], 0
+    with suppress(TimeoutError):
+        async with asyncio.timeout(due - time.monotonic()):
+            while prepared := await to_write.get():
+                gathered.append(prepared)
+                rows += len(prepared.open_rows)
+                lag = sum(part.lag for part in prepared.batch.progress)
+                if rows >= min(lag // 2, _GATHERED_ROWS):
+                    break
+            return gathered, not prepared
+    return gathered, False
+
+
+def _read_interval(items: int, seconds: float) -> float:
     """Return the time between reads, given that so many items came in so many seconds."""
     return min(seconds * _WORTHWHILE_ITEMS / items, _READ_SECONDS) if items else _READ_SECONDS

@@ -45,14 +45,18 @@ class WriteBuffer:
         self._was_behind = True
         self._views: list[pl.DataFrame] = []
         self._rows = 0
+        self.erasures_revision = 0
+        """Erasures up to this one have been applied to all its rows."""
         self._counts = Counter({LOST: start.lost_records})
         self._advice: list[str] = []
 
-    def add(self, batch: ParsedBatch) -> None:
+    def add(self, batch: ParsedBatch, erasures_revision: int = 0) -> None:
         parsed = batch.parsed
         self._counts.update(parsed.outcomes)
         self._advice = list(parsed.advice)
         if len(parsed.views):
+            if not self._views:
+                self.erasures_revision = erasures_revision
             self._views.append(parsed.views)
             self._rows += len(parsed.views)
         for part, newest_ms in zip(batch.progress, batch.newest_ms, strict=True):

@@ -58,11 +58,10 @@ async def erase(person: Person, settings: Settings, store: Store) -> Erased:
 
     with_ids = 0
     if person.ip and not person.visitor_id:
-        agent = (person.user_agent or "").encode(errors="replace")
-        it = visitors.classify(person.ip.encode(errors="replace"), b"", b"", agent, b"")
-        is_same = pl.col("address").eq(it.address) & pl.col("agent").eq(it.agent)
-        with_ids = len(window.rows(is_same & HAS_ID & IS_VIEW).unique()) if it.address else 0
-        other_forms += [(it.address, it.agent, True)] if it.address and not with_ids else []
+        address, agent = visitors.address_and_agent(person.ip, person.user_agent)
+        is_same = pl.col("address").eq(address) & pl.col("agent").eq(agent)
+        with_ids = len(window.rows(is_same & HAS_ID & IS_VIEW).unique()) if address else 0
+        other_forms += [(address, agent, True)] if address and not with_ids else []
 
     await shared.erasures.add(until_ms, other_forms)
     open_views = await store.remove_open_views(until_ms)

@@ -11,8 +11,8 @@ import polars as pl
 
 from benchmarks.harness import data_folder, print_table
 from visitprofiles.analysis.parsing import parse_all
-from visitprofiles.profiles.session_table import session_table
 from visitprofiles.sessions import whole_window
+from visitprofiles.sessions.export import session_table
 from visitprofiles.settings import Settings
 from visitprofiles.sources.file_reader import frame_lines
 from visitprofiles.sources.files import read_lines

@@ -1,7 +1,11 @@
 """Parses whole logs, and says what is wrong with them."""
 
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import TypeVar
 
 from visitprofiles import clock
 from visitprofiles.arrays import Ints
@@ -10,9 +14,12 @@ from visitprofiles.logs import LogParser, Parsed
 from visitprofiles.logs.examples import first_unread
 from visitprofiles.logs.parser import ClassifiedLines
 from visitprofiles.logs.scanning.diagnosis import Diagnosis, UnreadLines
-from visitprofiles.logs.scanning.lines import Items
+from visitprofiles.logs.scanning.lines import Items, Lines
 from visitprofiles.settings import LogSettings
 
+_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_THREADS = min(os.cpu_count() or 1, 4)
+"""More would only wait for the interpreter lock, or for the one thread that reads."""
 _UNREAD = ("unrecognised", "line_too_long", "too_deep")
 _STRAY_SHARE = 0.001
 """Every real log has a few torn lines."""
@@ -36,7 +43,8 @@ class NothingRecognised(UserError):
 
 
 def parse_all(batches: Iterable[Items], settings: LogSettings) -> Parsed:
-    return Parsed.merged([each.parsed for each in classify_all(LogParser(settings), batches)])
+    classified = classify_all(LogParser(settings), batches, settings)
+    return Parsed.merged([each.parsed for each in classified])
 
 
 def warnings_on(parsed: Parsed) -> list[str]:
@@ -56,21 +64,38 @@ def _unread(outcomes: dict[str, int], most: float) -> str | None:
 
 
 def classify_all(
-    parser: LogParser, batches: Iterable[Items], record_times_ms: Ints | None = None
+    parser: LogParser,
+    batches: Iterable[Items],
+    settings: LogSettings,
+    record_times_ms: Ints | None = None,
 ) -> Iterator[ClassifiedLines]:
-    """Classify each batch while the next is read and scanned. Raises if nothing was recognised."""
-    recognised, example, unread, pending = False, None, UnreadLines(), []
-    with ThreadPoolExecutor(1) as worker:
-        for items in batches:
-            lines = parser.scanner.scan(items, record_times_ms=record_times_ms)
-            recognised = recognised or lines.formats.max() >= 0
-            if not recognised:
-                example = example or first_unread(lines)
-                unread.add(lines)
-            now_ms = clock.now_ms()
-            pending.append(worker.submit(parser.classify, lines, now_ms, record_times_ms))
-            if len(pending) > 2:
-                yield pending.pop(0).result()
-        yield from (future.result() for future in pending)
+    """Parse batches on several threads, and yield them in order. Raises if none is recognised."""
+    scan = partial(parser.scanner.scan, record_times_ms=record_times_ms)
+
+    def classify(batch: Items | Lines) -> ClassifiedLines:
+        lines = batch if isinstance(batch, Lines) else scan(batch)
+        return parser.classify(lines, clock.now_ms(), record_times_ms)
+
+    # Only the order of lines tells the two halves of autumn's repeated hour apart.
+    in_order = settings.time_zone != "UTC"
+    recognised, example, unread = False, None, UnreadLines()
+    for classified in _in_threads(classify, map(scan, batches) if in_order else batches):
+        recognised = recognised or classified.lines.formats.max() >= 0
+        if not recognised:
+            example = example or first_unread(classified.lines)
+            unread.add(classified.lines)
+        yield classified
     if not recognised:
         raise NothingRecognised(example, unread.diagnosis())
+
+
+def _in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+    """Unlike a pool's `map`, this takes only a few items ahead."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending: deque[Future[_Result]] = deque()
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * _THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

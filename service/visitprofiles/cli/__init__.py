@@ -5,7 +5,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Annotated
@@ -48,7 +48,7 @@ def _own_options(version: Annotated[bool, _VERSION] = False) -> None:
     """Declares the options that come before a command."""
 
 
-def create_app() -> typer.Typer:
+def create_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="Usage profiles and recommendations from a site's access log.",
         callback=_own_options,
@@ -56,7 +56,7 @@ def create_app() -> typer.Typer:
         add_completion=False,
         pretty_exceptions_enable=False,
     )
-    for name in COMMANDS:
+    for name in commands:
         app.command(name)(getattr(import_module(f"visitprofiles.cli.commands.{name}"), name))
     return app
 
@@ -87,7 +87,8 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         with _checking_output():
-            create_app()(prog_name="visitprofiles")
+            named = [name for name in sys.argv[1:2] if name in COMMANDS]
+            create_app(named or COMMANDS)(prog_name="visitprofiles")
     except UserError as error:
         sys.exit(f"Error: {error}")
     finally:

@@ -3,6 +3,8 @@
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,14 +40,23 @@ def read_with_progress(
     explain: Callable[[Path, str], object] | None = None,
 ) -> Iterator[list[bytes]]:
     """Yield batches of lines, as `sources.files.read_lines` does."""
-    from visitprofiles.cli.terminal import progress_bars
     from visitprofiles.sources.files import read_lines
 
     # Importing polars has reads resume after a signal, so Ctrl-C would not end the wait for a pipe.
     if sys.platform != "win32":
         signal.siginterrupt(signal.SIGINT, True)
+    with _progress_bar(paths) as advance:
+        yield from read_lines(paths, advance, settings, explain)
+
+
+@contextmanager
+def _progress_bar(paths: Sequence[Path]) -> Iterator[Callable[[int], object] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from visitprofiles.cli.terminal import progress_bars
+
     are_files = all(path.is_file() for path in paths)
     total = sum(path.stat().st_size for path in paths) if are_files else None
     with progress_bars() as progress:
-        task = progress.add_task("Reading", total=total)
-        yield from read_lines(paths, lambda count: progress.advance(task, count), settings, explain)
+        yield partial(progress.advance, progress.add_task("Reading", total=total))

@@ -17,7 +17,7 @@ _PARQUET_MARK = "visitprofiles.sessions"
 
 def session_lines(table: "pl.DataFrame") -> Iterator[str]:
     """Return JSON Lines in chunks."""
-    from visitprofiles.profiles.session_table import json_lines
+    from visitprofiles.sessions.export import json_lines
 
     return map(json_lines, table.iter_slices(_CHUNK_SESSIONS))
 
@@ -30,7 +30,7 @@ def _write_csv(table: "pl.DataFrame", file: BinaryIO) -> None:
     """No page holds a space, and no goal's name a `=`, but a name may hold a space."""
     import polars as pl
 
-    from visitprofiles.profiles.session_table import TIME_FORMAT
+    from visitprofiles.sessions.export import TIME_FORMAT
 
     flat = table.with_columns(pl.col("pages").list.join(" "), pl.col("goals").list.join("|"))
     # A spreadsheet that splits at semicolons or tabs starts a cell after each, even within quotes.

@@ -1,35 +1,17 @@
-"""Sessions as a table with a row for each."""
+"""The table of sessions, with what a model says of each."""
 
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Floats, Ints
+from visitprofiles.arrays import Floats
 from visitprofiles.logs.views import Channel, Device
 from visitprofiles.profiles import ProfileModel
-from visitprofiles.sessions import Sessions, Window
+from visitprofiles.sessions import Window
+from visitprofiles.sessions.export import json_lines as json_lines
+from visitprofiles.sessions.export import session_table
 from visitprofiles.sessions.goals import Conversions
 
-TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 _MIN_MEMBERSHIP = 0.01
-
-
-def session_table(sessions: Sessions, *, numbered: bool) -> pl.DataFrame:
-    """Return `visitor`, `start`, `end` and `pages`.
-
-    Visitors are `numbered` from 1, or else shown as their hashes. A hash made without a secret key
-    could be traced to its address, so it must not be shown.
-    """
-    visitors = pl.DataFrame({"hash": sessions.visitors}).with_row_index()
-    number = pl.col("index").min().over("hash").rank("dense")
-    views = pl.DataFrame({"owner": sessions.owners, "pages": sessions.urls.gather(sessions.pages)})
-    return visitors.select(
-        visitor=(number if numbered else pl.col("hash")).cast(pl.String),
-        start=_times(sessions.starts_ms),
-        end=_times(sessions.ends_ms),
-        pages=views.set_sorted("owner")
-        .group_by("owner", maintain_order=True)
-        .agg("pages")["pages"],
-    )
 
 
 def labelled_sessions(
@@ -84,13 +66,5 @@ def strongest_first(memberships: Floats, names: pl.Series) -> pl.Series:
     return every_row.join(lists, "row", "left", maintain_order="left")["pair"].fill_null([])
 
 
-def json_lines(table: pl.DataFrame) -> str:
-    return table.with_columns(pl.col("start", "end").dt.strftime(TIME_FORMAT)).write_ndjson()
-
-
 def _names(kinds: type[Channel | Device]) -> pl.Series:
     return pl.Series([kind.name.lower() if kind else None for kind in kinds])
-
-
-def _times(times_ms: Ints) -> pl.Series:
-    return pl.Series(times_ms).cast(pl.Datetime("ms", "UTC"))

@@ -1,6 +1,6 @@
 """Merges settings from flags, variables, secret files and a TOML file. The first of these wins."""
 
-import json
+import os
 import re
 import tomllib
 from difflib import get_close_matches
@@ -8,37 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
-from pydantic.fields import FieldInfo
-from pydantic_settings import BaseSettings, EnvSettingsSource, SecretsSettingsSource
 
 from visitprofiles.errors import UserError
 from visitprofiles.settings import Settings
 
-
-class _SettingsSchema(Settings, BaseSettings):  # type: ignore[misc]
-    """The shape that pydantic-settings needs in order to look settings up."""
-
-
-class _Variables(EnvSettingsSource):
-    def decode_complex_value(self, field_name: str, field: FieldInfo, value: Any) -> Any:
-        """Read a list as JSON, or as items between commas."""
-        try:
-            decoded = json.loads(value)
-        except ValueError:
-            decoded = None
-        return decoded if isinstance(decoded, list) else [item.strip() for item in value.split(",")]
+_PREFIX = "VISITPROFILES_"
 
 
 def load_settings(flags: dict[str, Any], config: Path | None, secrets_dir: Path | None) -> Settings:
     """Raises `UserError` that names each wrong setting but not its value, which may be secret."""
-    values = (
-        (_read_toml(config) if config else {})
-        | SecretsSettingsSource(_SettingsSchema, secrets_dir)()
-        | _Variables(_SettingsSchema, env_prefix="VISITPROFILES_", env_ignore_empty=True)()
-        | flags
-    )
+    values = _read_toml(config) if config else {}
+    variables = {(_PREFIX + name).upper() for name in Settings.model_fields}
+    if secrets_dir or not variables.isdisjoint(map(str.upper, os.environ)):
+        from visitprofiles.settings.environment import read_environment  # It is slow to import.
+
+        values |= read_environment(_PREFIX, secrets_dir)
     try:
-        return Settings(**values)
+        return Settings(**values | flags)
     except ValidationError as error:
         problems = [_describe(problem["loc"], problem["msg"]) for problem in error.errors()]
         raise UserError(" ".join(problems)) from None

@@ -60,7 +60,9 @@ def analyze(
     from visitprofiles.analysis.running import run_analysis
     from visitprofiles.cli.model_table import comparison_table, model_table
     from visitprofiles.cli.terminal import output, working
+    from visitprofiles.cli.warm_up import compile_training_meanwhile
 
+    compile_training_meanwhile()
     names = [path.name if path != Path("-") else "standard input" for path in logs]
     batches = read_with_progress(logs, None if sequences else settings)
     result = run_analysis(batches, names, settings, request, working)

@@ -41,14 +41,15 @@ def check(
     parser, catalogue = LogParser(settings), load_catalogue(settings)
     columns: dict[Path, str] = {}
     if logs:
-        batches = classify_all(parser, read_with_progress(logs, settings, columns.__setitem__))
+        lines = read_with_progress(logs, settings, columns.__setitem__)
+        batches = classify_all(parser, lines, settings)
     else:
         from visitprofiles.sources.kafka import peek
 
         newest = peek(settings, records)
         if not newest.items:
             raise UserError(f"The topic {settings.topic} holds no records.")
-        batches = classify_all(parser, [newest.items], newest.record_times_ms)
+        batches = classify_all(parser, [newest.items], settings, newest.record_times_ms)
     written = [round(1000 * path.stat().st_mtime) if path.is_file() else 0 for path in logs or []]
     survey = Survey(parser.scanner, FRAMEWORKS, max(written, default=None))
     unread = UnreadLines()

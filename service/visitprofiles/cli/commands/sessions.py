@@ -19,8 +19,8 @@ def sessions(
     import sys
 
     from visitprofiles.cli.session_files import session_lines
-    from visitprofiles.profiles.session_table import session_table
     from visitprofiles.sessions import whole_window
+    from visitprofiles.sessions.export import session_table
 
     window = whole_window(read_views(logs, settings).views, settings)
     chosen, extra = window.sessions, {}

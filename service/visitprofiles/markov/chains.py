@@ -3,6 +3,7 @@
 import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
+from visitprofiles.kernels import byte_kernel
 
 
 def transition_counts(
@@ -18,20 +19,45 @@ def transition_counts(
     There is one more state than `n_states`, for being outside: its row counts starts and its
     column counts ends. Sequences in a negative group are left out.
     """
-    side = n_states + 1
-    cells, lengths = transition_cells(states, offsets, n_states), np.diff(offsets) + 1
-    cells += np.repeat((np.maximum(groups, -1).astype(np.int64) + 1) * side**2, lengths)
-    each = None if weights is None else np.repeat(weights, lengths)
-    counts = np.bincount(cells, each, minlength=(n_groups + 1) * side**2)
-    return counts.reshape(n_groups + 1, side, side)[1:].astype(np.float64)
+    _check(states, offsets, n_states)
+    weights = np.ones(len(offsets) - 1) if weights is None else weights
+    if not len(groups) == len(weights) == len(offsets) - 1 or groups.max(initial=-1) >= n_groups:
+        raise ValueError(f"Each sequence needs one weight, and one group below {n_groups}.")
+    counts = np.zeros((n_groups, n_states + 1, n_states + 1))
+    _count_transitions(
+        np.require(states, np.int32, "CW"),
+        np.require(offsets, np.int64, "CW"),
+        np.require(groups, np.int64, "CW"),
+        np.require(weights, np.float64, "CW"),
+        counts,
+    )
+    return counts
+
+
+@byte_kernel
+def _count_transitions(
+    states: Ints, offsets: Ints, groups: Ints, weights: Floats, counts: Floats
+) -> None:
+    outside = counts.shape[1] - 1
+    for sequence in range(len(groups)):
+        group, last = groups[sequence], outside
+        if group >= 0:
+            for step in range(offsets[sequence], offsets[sequence + 1]):
+                counts[group, last, states[step]] += weights[sequence]
+                last = states[step]
+            counts[group, last, outside] += weights[sequence]
+
+
+def _check(states: Ints, offsets: Ints, n_states: int) -> None:
+    if len(states) and not 0 <= states.min() <= states.max() < n_states:
+        raise ValueError(f"States must be numbered from 0 to {n_states - 1}.")
+    if offsets[0] != 0 or offsets[-1] != len(states) or (offsets[1:] <= offsets[:-1]).any():
+        raise ValueError("Offsets must rise from 0 to the number of states: no sequence is empty.")
 
 
 def transition_cells(states: Ints, offsets: Ints, n_states: int) -> Ints:
     """Return `from * (n_states + 1) + to` for every step, with each sequence's start and end."""
-    if len(states) and not 0 <= states.min() <= states.max() < n_states:
-        raise ValueError(f"States must be numbered from 0 to {n_states - 1}.")
-    if offsets[0] != 0 or offsets[-1] != len(states) or (np.diff(offsets) < 1).any():
-        raise ValueError("Offsets must rise from 0 to the number of states: no sequence is empty.")
+    _check(states, offsets, n_states)
     path = np.full(len(states) + len(offsets), n_states, np.int64)
     inside = np.ones(len(path), bool)
     inside[offsets + np.arange(len(offsets))] = False

@@ -8,15 +8,21 @@ import numpy as np
 
 from visitprofiles.arrays import Floats
 from visitprofiles.catalogue import Catalogue, Listing
+from visitprofiles.profiles import tuning
 from visitprofiles.profiles.describing.context import Assignment, with_context
 from visitprofiles.profiles.describing.labels import Labeller
 from visitprofiles.profiles.describing.page_usage import PageUsage
 from visitprofiles.profiles.describing.sample import ProfileSample, measure_separation
 from visitprofiles.profiles.describing.sub_profiles import find_sub_profiles
-from visitprofiles.profiles.describing.summaries import drop_reasons, notes_on, summarise_profiles
-from visitprofiles.profiles.grouping.algorithms import Clustering, run_algorithm
+from visitprofiles.profiles.describing.summaries import (
+    drop_reasons,
+    notes_on,
+    outline_profiles,
+    summarise_profiles,
+)
+from visitprofiles.profiles.grouping.algorithms import Clustering, MedoidClassifier, run_algorithm
 from visitprofiles.profiles.grouping.inputs import DistinctSessions, FitInputs
-from visitprofiles.profiles.grouping.partition import Partition, assign
+from visitprofiles.profiles.grouping.partition import Partition
 from visitprofiles.profiles.history import extend_history
 from visitprofiles.profiles.identity import IdRegistry, drift, identify
 from visitprofiles.profiles.message import AlgorithmRun, History, ModelMessage, Part, WindowSummary
@@ -42,11 +48,13 @@ def fit_profiles(
     algorithm: str | None = None,
     registry: IdRegistry | None = None,
     catalogue: Catalogue | None = None,
+    described: bool = True,
 ) -> ProfileModel:
     """Return the model of `window`, warm-started from `previous` and keeping its profile ids.
 
     `algorithm` overrules the setting, with any that `analyze` offers. `registry` gives the ids
-    to keep where there is no previous model.
+    to keep where there is no previous model. A model that is not `described` can recommend, and
+    no more: its message must not be published.
     """
     before = previous.warm_start if previous else WarmStart(registry=registry or IdRegistry())
     message = ModelMessage(
@@ -71,13 +79,15 @@ def fit_profiles(
         fitted = replace(window, sessions=conversions.before)
         listing = catalogue.for_sessions(window.sessions) if catalogue else None
         message, warm_start, seconds, assignment = _fit(
-            fitted, message, previous, before, settings, now_ms, listing
+            fitted, message, previous, before, settings, now_ms, listing, described
         )
     else:
         no_overlap = np.zeros((len(before.registry.present) + 1, 1))
         registry, changes = identify(before.registry, no_overlap, [])
         message, seconds, assignment = _updated(message, changes=changes), {}, None
         warm_start = replace(before, served=Partition(), registry=registry)
+    if not described:
+        return ProfileModel(message, History(), warm_start)
     history = extend_history(previous.history if previous else History(), message)
     labels = assignment.labels if assignment and not window.live else None
     model = ProfileModel(message, history, warm_start, seconds, labels)
@@ -92,6 +102,7 @@ def _fit(
     settings: ProfileSettings,
     now_ms: int,
     listing: Listing | None,
+    described: bool,
 ) -> tuple[ModelMessage, WarmStart, dict[str, float], Assignment]:
     """Return the `blank` message filled in, the next warm start, each algorithm's seconds, and
     each session's profile.
@@ -110,22 +121,10 @@ def _fit(
 
     # 2. Cluster them.
     algorithm = blank.algorithm
-    runs = {
-        name: run_algorithm(name, inputs, before.partitions.get(name), settings, new_rng())
-        for name in dict.fromkeys([algorithm, *(_LIVE_ALGORITHMS if window.live else ())])
-    }
-    served = runs[algorithm]
+    served = run_algorithm(algorithm, inputs, before.partitions.get(algorithm), settings, new_rng())
+    assignment = Assignment(served.labels, inputs.window_pages)
 
-    # 3. Test whether the profiles differ.
-    chains = {
-        name: ProfileChains.of(inputs, run.labels, run.n_profiles) for name, run in runs.items()
-    }
-    reports = [_report(name, run, chains[name], inputs) for name, run in runs.items()]
-    validity, held_out_test = validate(
-        algorithm, inputs, served, before.held_out_test, settings, now_ms, new_rng()
-    )
-
-    # 4. Give them the ids of the previous model's profiles.
+    # 3. Give the profiles the ids of the previous model's.
     rng = new_rng()
     members = ProfileSample.of(inputs, served, rng)
     usage = PageUsage.of(members, inputs.window_pages)
@@ -133,6 +132,33 @@ def _fit(
     signatures = [usage.signature(rows) for rows in members.rows]
     registry, changes = identify(before.registry, overlap, signatures, lasting=window.live)
     ids, least = registry.ids, settings.min_page_visitors
+    warm_start = WarmStart(
+        partitions={algorithm: served.partition},
+        served=served.partition,
+        hierarchy=inputs.hierarchy,
+        registry=registry,
+        searched=inputs.searched if ids else None,
+        fuzzifier=settings.fuzzifier,
+        repeats=settings.count_repeats,
+        fits=before.fits + 1,
+    )
+    if not described:
+        outlines = outline_profiles(served.labels, ids, members, usage)
+        return blank.model_copy(update={"profiles": outlines}), warm_start, {}, assignment
+
+    # 4. Test whether they differ, and see what the other algorithms make of the window.
+    chains = ProfileChains.of(inputs, served.labels, served.n_profiles)
+    runs, reports = {algorithm: served}, [_report(algorithm, served, chains, inputs)]
+    for name in _LIVE_ALGORITHMS if window.live else ():
+        if name != algorithm:
+            start = before.partitions.get(name, Partition())
+            sample = inputs.sample(tuning.COMPARED_SESSIONS, start.medoids, new_rng())
+            runs[name] = run = run_algorithm(name, sample, start, settings, new_rng())
+            own_chains = ProfileChains.of(sample, run.labels, run.n_profiles)
+            reports.append(_report(name, run, own_chains, sample))
+    validity, held_out_test = validate(
+        algorithm, inputs, served, before.held_out_test, settings, now_ms, new_rng()
+    )
 
     # 5. Describe them.
     profiles, parts, sub_profiles = [], [], {}
@@ -153,7 +179,7 @@ def _fit(
             window,
             inputs,
             served.labels,
-            chains[algorithm],
+            chains,
             ids,
             names,
             members,
@@ -165,8 +191,8 @@ def _fit(
         validity = _updated(
             validity,
             silhouette=separation.silhouette,
-            indistinct_pairs=chains[algorithm].indistinct_pairs(ids),
-            **chains[algorithm].figures(),
+            indistinct_pairs=chains.indistinct_pairs(ids),
+            **chains.figures(),
         )
 
     message = _updated(
@@ -182,20 +208,13 @@ def _fit(
         runs=reports,
         notes=notes_on(window, inputs, served.n_profiles, settings),
     )
-    warm_start = WarmStart(
+    warm_start = replace(
+        warm_start,
         partitions={name: run.partition for name, run in runs.items()},
-        served=served.partition,
         sub_profiles=sub_profiles,
-        hierarchy=inputs.hierarchy,
-        registry=registry,
         held_out_test=held_out_test,
-        searched=inputs.searched if ids else None,
-        fuzzifier=settings.fuzzifier,
-        repeats=settings.count_repeats,
-        fits=before.fits + 1,
     )
-    seconds = {name: run.seconds for name, run in runs.items()}
-    return message, warm_start, seconds, Assignment(served.labels, inputs.window_pages)
+    return message, warm_start, {name: run.seconds for name, run in runs.items()}, assignment
 
 
 def _earlier_labels(previous: ProfileModel | None) -> tuple[dict[int, list[str]], ...]:
@@ -211,8 +230,10 @@ def _earlier_labels(previous: ProfileModel | None) -> tuple[dict[int, list[str]]
 def _overlap(distinct: DistinctSessions, members: ProfileSample, before: WarmStart) -> Floats:
     """Return the sessions by the previous model's profile (rows) and the new one's (columns)."""
     earlier = before.served
-    distances = distinct.dissimilarity.between(distinct.objects(earlier.medoids), members.objects)
-    labels, _ = assign(distances, np.array(earlier.groups), earlier.n_profiles, before.fuzzifier)
+    medoids, groups = distinct.objects(earlier.medoids), np.array(earlier.groups)
+    labels = MedoidClassifier(
+        distinct.dissimilarity, medoids, groups, earlier.n_profiles, before.fuzzifier
+    ).labels(members.objects)
     overlap = np.zeros((len(before.registry.present) + 1, members.n_profiles + 1))
     np.add.at(overlap, (labels, members.labels), members.weights)
     return overlap
@@ -228,7 +249,7 @@ def _report(
         objective=run.objective,
         iterations=run.iterations,
         profiles=run.n_profiles,
-        unassigned_share=np.average(run.labels == run.n_profiles, weights=inputs.weights),
+        unassigned_share=inputs.weights[run.labels == run.n_profiles].sum() / inputs.weights.sum(),
         chi_square=figures.get("chi_square"),
         cramers_v=figures.get("cramers_v"),
     )

@@ -37,7 +37,7 @@ MAX_SESSION_RECENCY_SHARE = 1 / 3000
 NEW_SEARCH_SUPPORT = 0.5
 """Profiles stay as they are until this share of a profile's least support has come or gone."""
 SKETCH_BUCKETS = 1024
-"""With fewer, sessions that come would more often be hidden by others that go."""
+"""A power of two. With fewer, sessions that come would more often be hidden by others that go."""
 
 # The page hierarchy: quality planted, steadiness identity, test_layouts.py, test_graphs.py
 
@@ -95,6 +95,8 @@ WORD_MIN_STRENGTH = 0.35
 
 MAX_CLUSTERED_OBJECTS = 24_000
 """Past this many distinct sessions, medoids are found and merged on a sample, to bound the time."""
+COMPARED_SESSIONS = 50_000
+"""The algorithm that is only reported, and not served, runs on a sample of this size."""
 RADIUS = 0.26
 """A session further from every profile's medoids, so under about half alike, is unassigned."""
 MERGE_REACH, MERGE_GAP = 0.1, 0.65

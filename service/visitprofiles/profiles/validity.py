@@ -37,7 +37,8 @@ class ProfileChains:
     @classmethod
     def of(cls, inputs: FitInputs, labels: Ints, n_profiles: int) -> Self:
         sessions, weights, categories = inputs.sessions, inputs.weights, inputs.categories
-        states, size = categories.of_page[sessions.pages], len(categories.names)
+        states = categories.of_page.astype(np.int32).take(sessions.pages)
+        size = len(categories.names)
         counts = transition_counts(states, sessions.offsets, labels, n_profiles + 1, size, weights)
         return cls(counts[:-1], contingency_table(counts[:-1]))
 
@@ -191,7 +192,7 @@ def validate(
 ) -> tuple[Validity, HeldOutTest | None]:
     """Return the verdict on a run, and the test that it rests on: `previous` while that holds."""
     distinct, names = inputs.distinct, inputs.categories.names
-    evidence = round(float(inputs.weights @ distinct.has_two_pages))
+    evidence = round(float((inputs.weights * distinct.has_two_pages).sum()))
     if evidence < tuning.MIN_EVIDENCE or run.n_profiles < 2:
         return verdict(names, run.n_profiles, evidence, None), None
     conditions = f"{algorithm} {inputs.hierarchy.kind} {run.n_profiles} {conditions_of(settings)}"

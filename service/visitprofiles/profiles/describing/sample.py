@@ -1,6 +1,6 @@
 """A sample of each profile's sessions, and the distances within and between profiles on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -35,7 +35,7 @@ class ProfileSample:
         labels, n_profiles = run.labels, run.n_profiles
         counts = np.bincount(labels, minlength=n_profiles + 1)
         chances = tuning.SAMPLE_SESSIONS / np.maximum(counts, tuning.SAMPLE_SESSIONS)
-        kept = np.flatnonzero(rng.random(len(labels)) < chances[labels])
+        kept = np.flatnonzero(rng.random(len(labels)) < chances.take(labels))
         kept = kept[np.argsort(labels[kept].astype(np.int16), kind="stable")]
         totals = np.bincount(labels, weights)[labels[kept]]
         scale = totals / np.bincount(labels[kept], weights[kept])[labels[kept]]
@@ -60,7 +60,7 @@ class Separation:
 def measure_separation(
     dissimilarity: Dissimilarity,
     members: ProfileSample,
-    memberships: Floats,
+    memberships: Callable[[Ints], Floats],
     rng: np.random.Generator,
 ) -> Separation:
     """Measure over all pairs of sessions, or over a sample where profiles are large.
@@ -93,7 +93,7 @@ def measure_separation(
     to_profiles[own] = np.inf
     outside = to_profiles.min(axis=1)
     widths = (outside - inside) / np.maximum(np.maximum(outside, inside), 1e-9)
-    second, first = np.sort(memberships[objects])[:, -2:].T
+    second, first = np.sort(memberships(objects))[:, -2:].T
     silhouette = np.average(widths, weights=weights * (first - second + 1e-9))
     return Separation(within, between.clip(0, 1).tolist(), float(silhouette))
 

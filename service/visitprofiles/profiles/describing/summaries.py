@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from visitprofiles.arrays import Floats, Ints, sum_by, top
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.profiles import tuning
 from visitprofiles.profiles.describing.page_usage import PageUsage, page_shares
 from visitprofiles.profiles.describing.sample import ProfileSample, Separation
@@ -51,10 +52,9 @@ def summarise_profiles(
     weights, window_pages = inputs.weights, inputs.window_pages
     sessions, sample = window.sessions, members.sessions
     shares = np.bincount(labels, weights) / weights.sum()
-    is_recent = sessions.ends_ms >= sessions.ends_ms.max() - _RECENT_MS
-    recent = np.bincount(labels, weights * is_recent) / weights[is_recent].sum()
-    activity = _by_slice(window, sessions.starts_ms, labels, len(ids))
-    view_activity = _by_slice(window, sessions.times_ms, labels[sessions.owners], len(ids))
+    latest = np.flatnonzero(sessions.ends_ms >= sessions.ends_ms.max() - _RECENT_MS)
+    recent = sum_by(labels[latest], weights[latest], len(ids)) / weights[latest].sum()
+    activity, view_activity = _activity(window, labels, len(ids))
     equilibria, transitions, residuals = chains.view_shares, chains.transitions, chains.residuals()
     entries, exits = sample.pages[sample.offsets[:-1]], sample.pages[sample.offsets[1:] - 1]
     durations_seconds = (sample.ends_ms - sample.starts_ms) / 1000
@@ -90,11 +90,44 @@ def summarise_profiles(
     return profiles
 
 
-def _by_slice(window: Window, times_ms: Ints, labels: Ints, n_profiles: int) -> Ints:
-    start_ms, end_ms = window.start_ms or 0, window.end_ms or 0
-    slices = (times_ms - start_ms) * _SLICES // (end_ms - start_ms + 1)
-    counts = np.bincount(labels * _SLICES + slices, minlength=(n_profiles + 1) * _SLICES)
-    return counts.reshape(-1, _SLICES)
+def outline_profiles(
+    labels: Ints, ids: Sequence[int], members: ProfileSample, usage: PageUsage
+) -> list[Profile]:
+    """Return profiles with only the fields that a recommender is built from."""
+    return [
+        Profile.model_construct(  # type: ignore[call-arg]
+            id=id_, label="", sessions=int(size), pages=usage.pages(usage.shares(rows), _PAGES)
+        )
+        for id_, rows, size in zip(ids, members.rows, np.bincount(labels), strict=False)
+    ]
+
+
+def _activity(window: Window, labels: Ints, n_profiles: int) -> tuple[Ints, Ints]:
+    """Return `[profile, slice]` twice: the sessions that began in it, and the views."""
+    sessions, start_ms, end_ms = window.sessions, window.start_ms or 0, window.end_ms or 0
+    began, viewed = np.zeros((2, n_profiles + 1, _SLICES), np.int64)
+    arrays = (
+        np.require(it, np.int64, "CW") for it in (sessions.offsets, sessions.times_ms, labels)
+    )
+    _count_by_slice(*arrays, start_ms, end_ms - start_ms + 1, began, viewed)
+    return began, viewed
+
+
+@byte_kernel
+def _count_by_slice(
+    offsets: Ints,
+    times_ms: Ints,
+    labels: Ints,
+    start_ms: int,
+    span_ms: int,
+    began: Ints,
+    viewed: Ints,
+) -> None:
+    for session in range(len(labels)):
+        for view in range(offsets[session], offsets[session + 1]):
+            at = min(max(int((times_ms[view] - start_ms) * _SLICES / span_ms), 0), _SLICES - 1)
+            viewed[labels[session], at] += 1
+            began[labels[session], at] += view == offsets[session]
 
 
 def _typical_paths(
@@ -123,11 +156,13 @@ def _paths(
         fits[fits] = window_pages.public[following] & (following != pages[starts[fits]])
         starts = starts[fits]
         longer = runs[fits] << 32 | pages[starts + step]
-        _, examples, runs = np.unique(longer, return_index=True, return_inverse=True)
-        run, session = np.divmod(np.unique(runs * len(sessions) + owners[starts]), len(sessions))
+        runs = np.unique(longer, return_inverse=True)[1]
+        pairs = np.sort(runs << 32 | owners[starts])
+        pairs = pairs[np.diff(pairs, prepend=-1) != 0]
+        run, session = pairs >> 32, pairs.astype(np.uint32)
         totals = sum_by(run, shares[session]) * (np.bincount(run) >= min_sessions)
         for best in top(totals, _PATHS_PER_LENGTH):
-            followed = pages[starts[examples[best]] :][: step + 1]
+            followed = pages[starts[np.argmax(runs == best)] :][: step + 1]
             urls = [window_pages.urls[page] for page in followed]
             yield TypicalPath(pages=urls, share=round(totals[best], 6))
 

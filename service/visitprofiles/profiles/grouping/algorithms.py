@@ -1,6 +1,7 @@
 """Clusters the sessions into profiles: by a medoid method, or by a mixture of Markov chains."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -25,6 +26,9 @@ from visitprofiles.profiles.pages.categories import categorise
 from visitprofiles.sessions import SessionDissimilarity
 from visitprofiles.settings import ProfileSettings
 
+_LABELLED_AT_ONCE = 65_536
+"""The distances of so many objects to 50 medoids take 13 MB."""
+
 
 @dataclass(frozen=True)
 class GroupingRules:
@@ -47,8 +51,8 @@ class Clustering:
     """Each session's profile, or `n_profiles` for none."""
     sizes: Floats
     """The summed weights of each profile's sessions."""
-    memberships: Floats
-    """Each distinct session's memberships of the profiles, in no particular order."""
+    memberships: Callable[[Ints], Floats]
+    """Gives distinct sessions' memberships of the profiles, in no particular order."""
     objective: float
     iterations: int
     partition: Partition = field(default_factory=Partition)
@@ -59,6 +63,33 @@ class Clustering:
     @property
     def n_profiles(self) -> int:
         return len(self.sizes)
+
+
+@dataclass(frozen=True)
+class MedoidClassifier:
+    """Assigns objects to the profiles that some of them are the medoids of."""
+
+    dissimilarity: SessionDissimilarity
+    medoids: Ints
+    groups: Ints
+    n_profiles: int
+    fuzzifier: float
+
+    def labels(self, objects: Ints) -> Ints:
+        """Return each one's profile, or `n_profiles` for none."""
+        if not self.n_profiles:
+            return np.zeros(len(objects), np.int64)
+        # Each part builds a table with a row for each family, which must not outweigh the part.
+        size = max(_LABELLED_AT_ONCE, len(self.dissimilarity.tree.depths))
+        parts = np.split(objects, range(size, len(objects), size))
+        return np.concatenate([self._assign(part)[0] for part in parts])
+
+    def memberships(self, objects: Ints) -> Floats:
+        return self._assign(objects)[1]
+
+    def _assign(self, objects: Ints) -> tuple[Ints, Floats]:
+        distances = self.dissimilarity.between(self.medoids, objects)
+        return assign(distances, self.groups, self.n_profiles, self.fuzzifier)
 
 
 def run_algorithm(
@@ -120,17 +151,23 @@ def cluster(
 
     # 2. Assign every object to the groups that have support.
     supported = groups < n_supported
-    distances = distinct.dissimilarity.between(medoids[supported])
-    labels, memberships = assign(distances, groups[supported], n_supported, rules.method.fuzzifier)
+    classifier = MedoidClassifier(
+        distinct.dissimilarity,
+        medoids[supported],
+        groups[supported],
+        n_supported,
+        rules.method.fuzzifier,
+    )
+    labels = classifier.labels(np.arange(len(counts)))
 
     # 3. Number the profiles by size. A group that got no session is not one.
     sizes = sum_by(labels, counts, n_supported + 1)[:-1]
     order, n_profiles = np.argsort(-sizes, kind="stable"), int(np.count_nonzero(sizes))
     ranks = np.argsort(np.append(order, np.arange(n_supported, len(groups) + 1)))
     return Clustering(
-        labels=np.minimum(ranks, n_profiles)[labels][distinct.of_session],
+        labels=np.minimum(ranks, n_profiles).take(labels).take(distinct.of_session),
         sizes=sizes[order[:n_profiles]],
-        memberships=memberships,
+        memberships=classifier.memberships,
         objective=objective,
         iterations=iterations,
         partition=Partition(distinct.medoids(medoids), ranks[groups].tolist(), n_profiles),
@@ -217,7 +254,7 @@ def _run_mixture(
     return Clustering(
         labels=np.minimum(np.argsort(order), n_profiles)[likeliest],
         sizes=totals[order[:n_profiles]],
-        memberships=by_object,
+        memberships=by_object.__getitem__,
         objective=mixture.score(states, sessions.offsets),
         iterations=mixture.iterations,
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints, cap_weights, sum_by
 from visitprofiles.catalogue import Listing
+from visitprofiles.clustering import weighted_sample
 from visitprofiles.profiles import tuning
 from visitprofiles.profiles.grouping.sketch import WindowSketch
 from visitprofiles.profiles.pages.categories import Categories, categorise
@@ -60,11 +61,12 @@ class DistinctSessions:
             hierarchy.path(url, url_path(url)) for url in absent
         ]
 
+        counted = None
         if hubs := [numbers[url] for url in hierarchy.hubs if url in numbers]:
             is_hub = np.zeros(len(urls), bool)
             is_hub[hubs] = True
-            sessions = sessions.keep_views(counted_views(is_hub[sessions.pages], sessions.offsets))
-        found = distinct_sessions(sessions, repeats=repeats)
+            counted = counted_views(is_hub.take(sessions.pages), sessions.offsets)
+        found = distinct_sessions(sessions, repeats=repeats, counted=counted)
         sets = found.sets + PageSets.from_lists(
             [[numbers[url] for url in hierarchy.without_hubs(medoid)] for medoid in medoids]
         )
@@ -159,6 +161,19 @@ class FitInputs:
         hierarchy = replace(hierarchy, listing=listing)
         inputs = cls.of(sessions, window_pages, hierarchy, weights, fit_weights, earlier, settings)
         return replace(inputs, searched=sketch, is_settled=sketch is searched)
+
+    def sample(self, size: int, earlier: Sequence[Medoid], rng: np.random.Generator) -> Self:
+        """Return about `size` of the sessions, with weights under which they stand for all."""
+        if len(self.sessions) <= size:
+            return self
+        kept, fit_weights = weighted_sample(self.fit_weights, size, np.zeros(0, np.intp), rng)
+        return replace(
+            self,
+            sessions=self.sessions.take(kept),
+            distinct=self.distinct.take(self.distinct.of_session[kept], earlier),
+            weights=self.weights[kept] * fit_weights / self.fit_weights[kept],
+            fit_weights=fit_weights,
+        )
 
 
 def visitor_weights(sessions: Sessions, cap: float) -> Floats:

@@ -9,6 +9,7 @@ from typing import Self
 from zlib import crc32
 
 import numpy as np
+import polars as pl
 
 from visitprofiles.arrays import Floats, sum_by
 from visitprofiles.profiles import tuning
@@ -27,12 +28,10 @@ class WindowSketch:
 
     @classmethod
     def of(cls, sessions: Sessions, fit_weights: Floats, settings: ProfileSettings) -> Self:
-        hashes = np.array([crc32(url.encode()) for url in sessions.urls.to_list()], np.int64)
-        first, last = (
-            sessions.pages[sessions.offsets[:-1]],
-            sessions.pages[sessions.offsets[1:] - 1],
-        )
-        buckets = (hashes[first] + (hashes[last] >> 16) + sessions.lengths) % tuning.SKETCH_BUCKETS
+        hashes = np.fromiter(map(crc32, sessions.urls.cast(pl.Binary).to_list()), np.uint32)
+        first = hashes.take(sessions.pages.take(sessions.offsets[:-1]))
+        last = hashes.take(sessions.pages.take(sessions.offsets[1:] - 1))
+        buckets = (first + (last >> 16) + sessions.lengths) & (tuning.SKETCH_BUCKETS - 1)
         totals = sum_by(buckets, fit_weights, tuning.SKETCH_BUCKETS)
         return cls(totals.round(2).tolist(), len(sessions), conditions_of(settings))
 

@@ -224,7 +224,7 @@ def label_halves(
     fitted = np.flatnonzero(rng.random(len(odds)) * odds.sum() < odds * tuning.MAX_REFIT_SESSIONS)
 
     # 2. Fit on the others. The halves take part with no weight, only to be labelled.
-    is_hub = np.array([url in inputs.hierarchy.hubs for url in inputs.window_pages.urls])
+    is_hub = inputs.window_pages.among(inputs.hierarchy.hubs)
     both = _with_halves(sessions.take(np.append(fitted, tested)), len(fitted), is_hub)
     both = both.without_unused_urls()
     window_pages, hierarchy = (

@@ -35,12 +35,12 @@ class PageUsage:
         sessions, weights = members.sessions, members.weights
         sets = PageSets.of(sessions)
         ones = np.ones(len(sets.pages), np.float32)
-        pages = csr_array((ones, sets.pages, sets.offsets), (len(sets), len(window_pages.urls)))
+        pages = csr_array((ones, sets.pages, sets.offsets), (len(sets), len(window_pages)))
         sections, table = window_pages.sections
         in_sections = pages @ table
         public = np.flatnonzero(window_pages.public)
         viewed = hstack([pages[:, public], in_sections.sign()], format="csr")
-        names = [window_pages.urls[page] for page in public] + sections
+        names = window_pages.series.gather(public).to_list() + sections
         overall = weights @ viewed / weights.sum()
         return cls(names, len(public), viewed, weights, overall, in_sections, sets.sizes)
 
@@ -87,6 +87,6 @@ def page_shares(
     distinct, positions = np.unique(pages, return_inverse=True)
     shares = np.bincount(positions, weights) / weights.sum() * window_pages.public[distinct]
     return [
-        PageShare(url=window_pages.urls[distinct[at]], share=shares[at])
+        PageShare(url=window_pages.series[int(distinct[at])], share=shares[at])
         for at in top(shares, limit)
     ]

@@ -163,7 +163,7 @@ def _paths(
         totals = sum_by(run, shares[session]) * (np.bincount(run) >= min_sessions)
         for best in top(totals, _PATHS_PER_LENGTH):
             followed = pages[starts[np.argmax(runs == best)] :][: step + 1]
-            urls = [window_pages.urls[page] for page in followed]
+            urls = [window_pages.series[page] for page in followed.tolist()]
             yield TypicalPath(pages=urls, share=round(totals[best], 6))
 
 

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self, TypeAlias
 
 import numpy as np
+import polars as pl
 
 from visitprofiles.arrays import Bools, Floats, Ints, cap_weights, sum_by
 from visitprofiles.catalogue import Listing
@@ -21,7 +23,6 @@ from visitprofiles.sessions import (
     Sessions,
     Window,
     distinct_sessions,
-    url_path,
 )
 from visitprofiles.settings import ProfileSettings
 
@@ -34,7 +35,7 @@ class DistinctSessions:
     """The objects to cluster: each distinct session once, and then the earlier medoids."""
 
     dissimilarity: SessionDissimilarity
-    urls: list[str]
+    urls: pl.Series
     sets: PageSets
     """Each object's pages, as positions in `urls`."""
     of_session: Ints
@@ -52,26 +53,23 @@ class DistinctSessions:
         repeats: bool,
     ) -> Self:
         medoids = list(dict.fromkeys(map(tuple, earlier)))
-        absent = sorted({url for medoid in medoids for url in medoid} - window_pages.numbers.keys())
-        urls = window_pages.urls + absent
-        numbers = window_pages.numbers | {
-            url: len(window_pages.urls) + at for at, url in enumerate(absent)
-        }
-        paths = hierarchy.paths(window_pages) + [
-            hierarchy.path(url, url_path(url)) for url in absent
-        ]
+        wanted = sorted({url for medoid in medoids for url in medoid})
+        numbers = dict(zip(wanted, window_pages.find(wanted).tolist(), strict=True))
+        absent = [url for url in wanted if numbers[url] < 0]
+        numbers |= {url: len(window_pages) + at for at, url in enumerate(absent)}
+        urls = pl.concat([window_pages.series, pl.Series(absent, dtype=pl.String)])
 
         counted = None
-        if hubs := [numbers[url] for url in hierarchy.hubs if url in numbers]:
-            is_hub = np.zeros(len(urls), bool)
-            is_hub[hubs] = True
+        if (is_hub := window_pages.among(hierarchy.hubs)).any():
             counted = counted_views(is_hub.take(sessions.pages), sessions.offsets)
         found = distinct_sessions(sessions, repeats=repeats, counted=counted)
         sets = found.sets + PageSets.from_lists(
             [[numbers[url] for url in hierarchy.without_hubs(medoid)] for medoid in medoids]
         )
         objects = {medoid: len(found.sets) + at for at, medoid in enumerate(medoids)}
-        dissimilarity = SessionDissimilarity(sets, PageTree.from_paths(paths))
+        dissimilarity = SessionDissimilarity(
+            sets, PageTree.of(hierarchy.paths_of(window_pages, absent))
+        )
         return cls(dissimilarity, urls, sets, found.of_session, objects)
 
     def take(self, objects: Ints, earlier: Sequence[Medoid]) -> Self:
@@ -98,7 +96,9 @@ class DistinctSessions:
         return np.array([self.earlier[tuple(medoid)] for medoid in earlier], np.int64)
 
     def medoids(self, objects: Ints) -> list[Medoid]:
-        return [sorted(self.urls[page] for page in self.sets[at]) for at in objects]
+        sets = self.sets.take(objects)
+        urls = self.urls.gather(sets.pages).to_list()
+        return [sorted(urls[start:stop]) for start, stop in pairwise(sets.offsets.tolist())]
 
 
 @dataclass(frozen=True)

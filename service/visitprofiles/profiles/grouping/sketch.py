@@ -9,11 +9,11 @@ from typing import Self
 from zlib import crc32
 
 import numpy as np
-import polars as pl
 
 from visitprofiles.arrays import Floats, sum_by
 from visitprofiles.profiles import tuning
 from visitprofiles.sessions import Sessions
+from visitprofiles.sessions.aliases import page_hashes
 from visitprofiles.settings import ProfileSettings
 
 
@@ -28,7 +28,7 @@ class WindowSketch:
 
     @classmethod
     def of(cls, sessions: Sessions, fit_weights: Floats, settings: ProfileSettings) -> Self:
-        hashes = np.fromiter(map(crc32, sessions.urls.cast(pl.Binary).to_list()), np.uint32)
+        hashes = page_hashes(sessions.urls)
         first = hashes.take(sessions.pages.take(sessions.offsets[:-1]))
         last = hashes.take(sessions.pages.take(sessions.offsets[1:] - 1))
         buckets = (first + (last >> 16) + sessions.lengths) & (tuning.SKETCH_BUCKETS - 1)

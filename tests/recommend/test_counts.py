@@ -108,7 +108,7 @@ def test_scores_are_the_weighted_sum_of_the_signals(model, session):
     recommender = model.recommender
     results, memberships = model.recommend(session, 100)
     chances = slow_signals(recommender, session, memberships)
-    example = recommender.score_step(session, memberships, "/a", 5)[1]
+    example = recommender.score_steps([session], memberships[None], ["/a"], 5)[1][0]
     hits, masses, features = np.split(example, [len(SIGNALS), 2 * len(SIGNALS)])
     assert hits == pytest.approx(chances[:, recommender.index.number("/a")], abs=1e-5)
     assert masses == pytest.approx(chances.sum(axis=1), abs=1e-5)

@@ -13,8 +13,10 @@ from visitprofiles.experiment import ExperimentResult, Split
 from visitprofiles.model import storage
 from visitprofiles.model.records import Records
 from visitprofiles.profiles import ProfileModel
+from visitprofiles.profiles.grouping.partition import BRIEF_BATCH
 from visitprofiles.profiles.message import ModelMessage
-from visitprofiles.recommend.serving.recommender import Recommendation, Recommender
+from visitprofiles.recommend import MAX_LIMIT, Query, Recommendation
+from visitprofiles.recommend.serving.recommender import Recommender
 from visitprofiles.recommend.training.decayed_counts import DecayedCounts
 from visitprofiles.recommend.training.holdout_scores import HoldoutScores
 from visitprofiles.recommend.url_rules import is_utility, matches_settings
@@ -86,24 +88,36 @@ class Model:
         exclude: Sequence[str] = (),
     ) -> tuple[list[Recommendation], Floats]:
         """Return the best pages for a session, oldest view first, and its memberships."""
-        session = self.recommender.index.named(session)
-        memberships = self.profiles.memberships(session)
-        pages = self.recommender.recommend(session, memberships, limit, prefix, host, exclude)
-        return pages, memberships
+        named = self.recommender.index.named(session)
+        memberships = self.profiles.memberships_of_each([named])
+        query = Query(named, min(limit, MAX_LIMIT), prefix, host, exclude)
+        return self.recommender.recommend([query], memberships)[0], memberships[0]
+
+    def recommend_many(
+        self, sessions: Iterable[Sequence[str]], limit: int
+    ) -> list[list[Recommendation]]:
+        """Return the best pages for each session, in far less time than one by one."""
+        named = [*map(self.recommender.index.named, sessions)]
+        queries = [Query(session, min(limit, MAX_LIMIT)) for session in named]
+        return self.recommender.recommend(queries, self.profiles.memberships_of_each(named))
 
     def named_pages(self, containing: str = "") -> list[str]:
         """Return the pages that may be named, busiest first, whose URL or title has that text."""
         return self.recommender.index.named_pages(containing)
 
-    def page_lists(self, limit: int, pages: Iterable[str] | None = None) -> Iterator[PageList]:
+    def page_lists(self, limit: int, pages: Sequence[str] | None = None) -> Iterator[PageList]:
         """Yield the list of each of `pages`, which are all `named_pages` by default."""
-        for page in self.named_pages() if pages is None else pages:
-            entry = self.recommender.index.entry(page)
-            yield {
-                "page": entry.link if entry else page,
-                "title": entry.title if entry else None,
-                "recommendations": self.recommend([page], limit)[0],
-            }
+        names = self.named_pages() if pages is None else pages
+        for start in range(0, len(names), BRIEF_BATCH):
+            batch = names[start : start + BRIEF_BATCH]
+            lists = self.recommend_many(([page] for page in batch), limit)
+            for page, recommendations in zip(batch, lists, strict=True):
+                entry = self.recommender.index.entry(page)
+                yield {
+                    "page": entry.link if entry else page,
+                    "title": entry.title if entry else None,
+                    "recommendations": recommendations,
+                }
 
     def with_catalogue(self, catalogue: Catalogue | None) -> Self:
         """Recommend from this catalogue instead, with no refit."""

@@ -66,12 +66,17 @@ class ProfileModel:
 
     def memberships(self, pages: Sequence[str]) -> Floats:
         """Return one session's membership of each profile: all zero if it is near no medoid."""
+        memberships: Floats = self.memberships_of_each([pages])[0]
+        return memberships
+
+    def memberships_of_each(self, sessions: Sequence[Sequence[str]]) -> Floats:
+        """Return `[session, profile]`."""
         if stand_ins := self.warm_start.stand_ins:
-            pages = list(map(stand_ins.name_of, pages))
-        return self._classifier.memberships(pages)
+            sessions = [[*map(stand_ins.name_of, pages)] for pages in sessions]
+        return self._classifier.memberships(sessions)
 
     def session_memberships(self, sessions: Sessions) -> Floats:
-        """Return `[session, profile]`: `memberships` for many sessions at once."""
+        """Return `[session, profile]`: the same for the sessions of a whole window."""
         partition, warm_start = self.warm_start.served, self.warm_start
         if not (len(sessions) and partition.n_profiles and warm_start.hierarchy):
             return np.zeros((len(sessions), partition.n_profiles), np.float32)

@@ -5,48 +5,31 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple, get_args
+from typing import Any, get_args
+from weakref import WeakKeyDictionary
 
-from visitprofiles.arrays import Floats
 from visitprofiles.clock import now_ms
 from visitprofiles.experiment import Arm, Split, arm_of_lookup
 from visitprofiles.logs import Pages, Visitors
 from visitprofiles.logs.classifying.urls import canonical_host, escaped, resolved, split_absolute
 from visitprofiles.logs.outcomes import MAX_URL_BYTES
 from visitprofiles.model import Model
-from visitprofiles.profiles import Profile
 from visitprofiles.profiles.audiences import AudienceClassifier
-from visitprofiles.recommend import Recommendation
+from visitprofiles.recommend import Query
 from visitprofiles.recommend.serving.page_index import PageIndex
 from visitprofiles.recommend.url_rules import host_of
 from visitprofiles.roles import Service
 from visitprofiles.sessions import open_session
 from visitprofiles.settings import Settings
 from visitprofiles.store import StoreUnavailable
-from visitprofiles.web.schemas import (
-    AnswerSource,
-    AudienceMembership,
-    Lookup,
-    Membership,
-    Memberships,
-    Recommendations,
-    SessionLookup,
-)
+from visitprofiles.web.batches import BatchRanker
+from visitprofiles.web.schemas import AnswerSource, AudienceMembership, Lookup, SessionLookup
 
 _CACHED_PAGES = 4096
 _CACHED_FILTERS = 128
 """Both caches hold what a site's busy pages and widgets ask for, in a few megabytes at most."""
 _MAX_URL = 2 * MAX_URL_BYTES
 """Bounds the cache. What is cut to this length is still too long to be a page."""
-_MIN_MEMBERSHIP = 0.01
-"""A session belongs a little to every profile. Below this, it is left out of the answer."""
-
-
-class _Session(NamedTuple):
-    pages: Sequence[str]
-    source: AnswerSource
-    visitor_found: bool
-    unknown_pages: Sequence[str] = ()
 
 
 class LookupHandler:
@@ -59,55 +42,21 @@ class LookupHandler:
         self._by_found = [metrics.visitor_lookups.labels(found) for found in ("false", "true")]
         self._audiences = AudienceClassifier.of(None, settings.audience)
         self._audiences_version: int | None = None
+        self._rankers = WeakKeyDictionary[Model, list[BatchRanker]]()
 
     def _use_rules(self) -> None:
         self._rules = rules = self._service.rules.settings
         self._visitors = Visitors(rules)
         self._canonical = lru_cache(_CACHED_PAGES)(Pages(rules).canonical)
 
-    async def recommendations(self, lookup: Lookup, *, is_public: bool = False) -> Recommendations:
-        """An answer that `is_public` rests on nothing that was learned of a private page."""
-        started, model = time.perf_counter(), self._service.model
-        prefix, host = _filters(lookup.prefix, lookup.host)
-        session = await self._session(lookup, model, host)
-        if model and is_public:
-            session = session._replace(
-                pages=[_without_history(page, model.recommender.index) for page in session.pages]
-            )
-        pages: list[Recommendation] = []
-        profiles, arm = [], self._arm(lookup, model)
-        if model and arm != "holdout":
-            excluded: Sequence[str] = ()
-            if lookup.exclude:
-                index = model.recommender.index
-                own_host = index.host_for(session.pages, host)
-                excluded = [self._name(url, index, own_host) for url in lookup.exclude]
-                excluded = [*filter(None, excluded)]
-            pages, memberships = model.recommend(
-                session.pages, lookup.limit, prefix, host, excluded
-            )
-            profiles = _memberships(memberships, model.message.profiles)
-        if model and self._settings.catalogue and not self._service.catalogue:
-            session = session._replace(source="no_catalogue")
-        return {"recommendations": pages, **self._finish(session, profiles, arm, model, started)}
+    async def answer(self, lookup: SessionLookup, *, is_public: bool = False) -> dict[str, Any]:
+        """Return `Recommendations` for a `Lookup`, and else `Memberships`, for orjson to write.
 
-    async def memberships(self, lookup: SessionLookup) -> Memberships:
-        started, model = time.perf_counter(), self._service.model
-        session = await self._session(lookup, model, "")
-        profiles, arm = [], self._arm(lookup, model)
-        if model and arm != "holdout":
-            profiles = _memberships(model.memberships(session.pages), model.message.profiles)
-        return self._finish(session, profiles, arm, model, started)
-
-    def _arm(self, lookup: SessionLookup, model: Model | None) -> Arm | None:
-        """The model's split rules, since that is the one being measured."""
-        split = model.split if model else Split(self._settings.holdout)
-        if not split.share:
-            return None
-        return arm_of_lookup(split, self._visitors, lookup.ip, lookup.user_agent, lookup.visitor_id)
-
-    async def _session(self, lookup: SessionLookup, model: Model | None, host: str) -> _Session:
-        if self._rules is not self._service.rules.settings:
+        An answer that `is_public` rests on nothing that was learned of a private page.
+        """
+        service = self._service
+        started, model = time.perf_counter(), service.model
+        if self._rules is not service.rules.settings:
             self._use_rules()
         logged, store_failed = [], False
         if lookup.ip or lookup.visitor_id:
@@ -116,20 +65,76 @@ class LookupHandler:
                 self._by_found[bool(logged)].inc()
             except StoreUnavailable:
                 store_failed = True
+
+        wants_list, arm = isinstance(lookup, Lookup), self._arm(lookup, model)
+        pages: object = []
+        source: AnswerSource
+        profiles, unknown = [], []
         if model is None:
-            return _Session([*logged, *self._pages_of(lookup.page)], "no_model", bool(logged))
-        index = model.recommender.index
-        given, unknown = [], []
-        for url in lookup.page:
-            if name := self._name(url, index, host_of(logged[-1]) if logged else host):
-                given.append(name)
-            if name not in index.public:
-                unknown.append(url)
-        if logged:
-            return _Session(_continued(index.named(logged), given), "session", True, unknown)
-        if store_failed:
-            return _Session(given, "store_unavailable", False, unknown)
-        return _Session(given, "pages" if given else "popular", False, unknown)
+            session, source = [*logged, *self._pages_of(lookup.page)], "no_model"
+        else:
+            query, unknown = self._query(lookup, logged, model.recommender.index, is_public)
+            session = query.session
+            if arm != "holdout":
+                pages, profiles = await self._ranker(model, is_public).rank(query)
+            if wants_list and self._settings.catalogue and not service.catalogue:
+                source = "no_catalogue"
+            elif logged:
+                source = "session"
+            else:
+                source = "store_unavailable" if store_failed else "pages" if session else "popular"
+
+        answer = {
+            "recommendations": pages,
+            "profiles": profiles,
+            "audiences": [] if arm == "holdout" else self._audiences_of(session, model),
+            "source": source,
+            "visitor_found": bool(logged),
+            "unknown_pages": unknown,
+            "model_version": model.version if model else None,
+        }
+        if not wants_list:
+            del answer["recommendations"]
+        if arm:
+            answer["arm"] = arm
+        self._by_source[source].inc()
+        service.metrics.lookup_seconds.observe(time.perf_counter() - started)
+        return answer
+
+    def _ranker(self, model: Model, is_public: bool) -> BatchRanker:
+        if (rankers := self._rankers.get(model)) is None:
+            rankers = self._rankers[model] = [BatchRanker(model, False), BatchRanker(model, True)]
+        return rankers[is_public]
+
+    def _arm(self, lookup: SessionLookup, model: Model | None) -> Arm | None:
+        """The model's split rules, since that is the one being measured."""
+        split = model.split if model else Split(self._settings.holdout)
+        if not split.share:
+            return None
+        return arm_of_lookup(split, self._visitors, lookup.ip, lookup.user_agent, lookup.visitor_id)
+
+    def _query(
+        self, lookup: SessionLookup, logged: list[str], index: PageIndex, is_public: bool
+    ) -> tuple[Query, list[str]]:
+        """Put a lookup in the model's names. Also return those of its pages that are unknown."""
+        limit, prefix, host, exclude = 0, "", "", ()
+        if isinstance(lookup, Lookup):
+            limit, exclude = lookup.limit, lookup.exclude
+            prefix, host = _filters(lookup.prefix, lookup.host)
+        session, unknown = index.named(logged), []
+        if lookup.page:
+            likely_host = host_of(logged[-1]) if logged else host
+            given = [self._name(url, index, likely_host) for url in lookup.page]
+            unknown = [
+                url for url, it in zip(lookup.page, given, strict=True) if it not in index.public
+            ]
+            session = _continued(session, [*filter(None, given)])
+        if is_public:
+            session = [_without_history(page, index) for page in session]
+        if exclude:
+            own_host = index.host_for(session, host)
+            exclude = (*filter(None, (self._name(url, index, own_host) for url in exclude)),)
+        return Query(session, limit, prefix, host, exclude), unknown
 
     def _pages_of(self, urls: Sequence[str]) -> list[str]:
         return [page for url in urls if (page := self._canonical(url[:_MAX_URL]))]
@@ -183,29 +188,6 @@ class LookupHandler:
         strongest = sorted(pairs, key=lambda pair: -pair[1])
         return [{"name": name, "membership": share} for name, share in strongest if share]
 
-    def _finish(
-        self,
-        session: _Session,
-        profiles: list[Membership],
-        arm: Arm | None,
-        model: Model | None,
-        started: float,
-    ) -> Memberships:
-        audiences = [] if arm == "holdout" else self._audiences_of(session.pages, model)
-        self._by_source[session.source].inc()
-        self._service.metrics.lookup_seconds.observe(time.perf_counter() - started)
-        answer: Memberships = {
-            "profiles": profiles,
-            "audiences": audiences,
-            "source": session.source,
-            "visitor_found": session.visitor_found,
-            "unknown_pages": list(session.unknown_pages),
-            "model_version": model.version if model else None,
-        }
-        if arm:
-            answer["arm"] = arm
-        return answer
-
 
 @lru_cache(_CACHED_FILTERS)
 def _filters(prefix: str, host: str) -> tuple[str, str]:
@@ -237,13 +219,3 @@ def _continued(logged: Sequence[str], given: Sequence[str]) -> list[str]:
         if logged[-shared:] == given[:shared]:
             return [*logged, *given[shared:]]
     return [*logged, *given]
-
-
-def _memberships(memberships: Floats, profiles: list[Profile]) -> list[Membership]:
-    strong = [
-        (-share, at) for at, share in enumerate(memberships.tolist()) if share >= _MIN_MEMBERSHIP
-    ]
-    return [
-        {"id": profiles[at].id, "label": profiles[at].label, "membership": -negated}
-        for negated, at in sorted(strong)
-    ]

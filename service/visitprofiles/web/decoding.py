@@ -1,21 +1,24 @@
 """Reads a lookup from a query, a form or JSON, and says what is wrong with a request."""
 
-import asyncio
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, get_type_hints
-from urllib.parse import parse_qsl
+from urllib.parse import unquote_plus
 
 import orjson
 from fastapi import HTTPException, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from visitprofiles.web.limits import MAX_BODY_BYTES
 
 FORM = "application/x-www-form-urlencoded"
 LIST_FIELDS = ("page", "exclude")
-_PRIVATE = {"cache-control": "no-store"}
+_PRIVATE = (b"content-type", b"application/json"), (b"cache-control", b"no-store")
+_CACHED_PAIRS, _MAX_CACHED_PAIR = 4096, 512
+"""Agents and pages repeat, and undoing their escapes would be a tenth of a lookup."""
 _MAX_PROBLEMS = 5
 """Named in one answer, so that a large bad request does not get a large answer."""
 
@@ -26,23 +29,27 @@ class LookupRoute(APIRoute):
     FastAPI documents it as usual. Its general request handler would cost more than the lookup.
     """
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint, shape = self.endpoint, get_type_hints(self.endpoint)["lookup"]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._shape: type[BaseModel] = get_type_hints(self.endpoint)["lookup"]
+        self.app = self._respond
 
-        async def handle(request: Request) -> Response:
-            try:
-                lookup = await _decode(request, shape)
-            except ValidationError as error:
-                raise HTTPException(422, describe(error.errors())) from None
-            if isinstance(found := await endpoint(lookup), Response):
-                return found
-            answer = orjson.dumps(found)
-            # Lookups that shared a read wake together. Ranking them all before any is sent keeps
-            # the tables in the processor's cache.
-            await asyncio.sleep(0)
-            return Response(answer, 200, _PRIVATE, "application/json")
-
-        return handle
+    async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            if scope["method"] == "POST":
+                lookup = await _decode_body(Request(scope, receive), self._shape)
+            else:
+                lookup = self._shape.model_validate(_fields(scope["query_string"]))
+        except ValidationError as error:
+            raise HTTPException(422, describe(error.errors())) from None
+        answer = await self.endpoint(lookup)
+        if isinstance(answer, Response):
+            await answer(scope, receive, send)
+            return
+        body = orjson.dumps(answer)
+        headers = [(b"content-length", b"%d" % len(body)), *_PRIVATE]
+        await send({"type": "http.response.start", "status": 200, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
 
 
 def describe(problems: Sequence[Any]) -> str:
@@ -53,9 +60,7 @@ def describe(problems: Sequence[Any]) -> str:
     )
 
 
-async def _decode(request: Request, shape: type[BaseModel]) -> BaseModel:
-    if request.scope["method"] != "POST":
-        return shape.model_validate(_fields(request.scope["query_string"]))
+async def _decode_body(request: Request, shape: type[BaseModel]) -> BaseModel:
     body = await _read_body(request)
     is_form = request.headers.get("content-type", "").lower().startswith(FORM)
     # curl labels any body a form unless it is told otherwise.
@@ -66,7 +71,11 @@ async def _decode(request: Request, shape: type[BaseModel]) -> BaseModel:
 
 def _fields(encoded: bytes) -> dict[str, Any]:
     fields: dict[str, Any] = {}
-    for name, value in parse_qsl(encoded.decode(errors="replace"), keep_blank_values=True):
+    for pair in filter(None, encoded.decode(errors="replace").split("&")):
+        if "%" in pair or "+" in pair:
+            name, value = (_cached_pair if len(pair) < _MAX_CACHED_PAIR else _unescaped_pair)(pair)
+        else:
+            name, _, value = pair.partition("=")
         if name in LIST_FIELDS:
             fields.setdefault(name, []).append(value)
         elif name in fields:
@@ -76,6 +85,14 @@ def _fields(encoded: bytes) -> dict[str, Any]:
         else:
             fields[name] = value
     return fields
+
+
+def _unescaped_pair(pair: str) -> tuple[str, str]:
+    name, _, value = pair.partition("=")
+    return unquote_plus(name), unquote_plus(value)
+
+
+_cached_pair = lru_cache(_CACHED_PAIRS)(_unescaped_pair)
 
 
 async def _read_body(request: Request) -> bytes:

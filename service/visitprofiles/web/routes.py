@@ -36,27 +36,28 @@ class PageLists(BaseModel):
 
 
 def add_lookup_routes(router: APIRouter, handler: LookupHandler) -> None:
-    async def recommendations(lookup: Annotated[Lookup, Query()]) -> Recommendations:
+    async def recommendations(lookup: Annotated[Lookup, Query()]) -> Any:
         """The pages that a session is likeliest to want next, without those that it has seen."""
-        return await handler.recommendations(lookup)
+        return await handler.answer(lookup)
 
-    async def recommendations_by_post(lookup: Lookup) -> Recommendations:
+    async def recommendations_by_post(lookup: Lookup) -> Any:
         """The same from JSON or a form, which keeps addresses out of URLs and so out of logs."""
-        return await handler.recommendations(lookup)
+        return await handler.answer(lookup)
 
-    async def memberships(lookup: Annotated[SessionLookup, Query()]) -> Memberships:
+    async def memberships(lookup: Annotated[SessionLookup, Query()]) -> Any:
         """The profiles that a session belongs to, and how strongly."""
-        return await handler.memberships(lookup)
+        return await handler.answer(lookup)
 
-    async def memberships_by_post(lookup: SessionLookup) -> Memberships:
+    async def memberships_by_post(lookup: SessionLookup) -> Any:
         """The same from JSON or a form, which keeps addresses out of URLs and so out of logs."""
-        return await handler.memberships(lookup)
+        return await handler.answer(lookup)
 
     options: dict[str, Any] = {"route_class_override": LookupRoute, "tags": ["Lookups"]}
-    for path, shape, by_get, by_post in (
-        ("/v1/recommendations", Lookup, recommendations, recommendations_by_post),
-        ("/v1/memberships", SessionLookup, memberships, memberships_by_post),
+    for path, shape, answer, by_get, by_post in (
+        ("/v1/recommendations", Lookup, Recommendations, recommendations, recommendations_by_post),
+        ("/v1/memberships", SessionLookup, Memberships, memberships, memberships_by_post),
     ):
+        options["response_model"] = answer
         extra = {"requestBody": {"content": _bodies(shape)}}
         router.add_api_route(path, by_get, methods=["GET"], **options)
         router.add_api_route(

@@ -97,6 +97,26 @@ class Recommendations(Memberships):
 
 
 @_documented
+class Link(TypedDict):
+    url: str
+    """A path on the site, which starts with one slash."""
+    title: str
+    """Plain text: the catalogue's, or else made from the path."""
+    image: str | None
+    """From the catalogue."""
+
+
+@_documented
+class PublicAnswer(TypedDict):
+    recommendations: list[Link]
+    """Best first."""
+    audiences: list[AudienceMembership]
+    """The named audiences that these pages put a session in, strongest first."""
+    holdout: float
+    """The share of visitors who must be shown none of this. The browser draws its own arm."""
+
+
+@_documented
 class Problem(TypedDict):
     detail: str
     """What was wrong, and what to do."""

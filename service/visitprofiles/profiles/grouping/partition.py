@@ -1,7 +1,10 @@
 """Medoids grouped into profiles, and memberships under them: of a window, or of one lookup."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -13,6 +16,9 @@ from visitprofiles.profiles.grouping.inputs import Medoid
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.sessions import PagePath, PageSets, PageTree, SessionDissimilarity, url_path
 from visitprofiles.sessions.dissimilarity import from_similarities
+
+BRIEF_BATCH = 32
+"""Sessions in one call of a kernel that keeps the interpreter lock: a fifth of a millisecond."""
 
 _MIN_FUZZIFIER = 1.05
 """Keeps the exponent finite under a crisp method."""
@@ -87,7 +93,7 @@ def _add_memberships(
 
 
 class SessionClassifier:
-    """Holds, for any page, what it adds to a session's two similarities to each medoid."""
+    """Gives memberships to sessions that are lists of URLs, as those of lookups are."""
 
     def __init__(
         self, partition: Partition, hierarchy: Hierarchy, fuzzifier: float, repeats: bool
@@ -95,6 +101,33 @@ class SessionClassifier:
         self._n_profiles, self._hierarchy = partition.n_profiles, hierarchy
         self._power, self._repeats = membership_power(max(fuzzifier, _MIN_FUZZIFIER)), repeats
         self._groups = np.array(partition.groups, np.int64)
+        self._terms = lru_cache(_MAX_CACHED_PAGES)(_PageTerms(partition, hierarchy).of)
+
+    def memberships(self, sessions: Sequence[Sequence[str]]) -> Floats:
+        """Return `[session, profile]`."""
+        shares = np.zeros((len(sessions), self._n_profiles), np.float32)
+        if self._n_profiles:
+            for start in range(0, len(sessions), BRIEF_BATCH):
+                part = slice(start, start + BRIEF_BATCH)
+                self._fill(sessions[part], shares[part])
+        return shares
+
+    def _fill(self, sessions: Sequence[Sequence[str]], shares: Floats) -> None:
+        kind = list if self._repeats else set
+        counted = [*map(kind, map(self._hierarchy.without_hubs, sessions))]
+        lengths = squares = np.array([*map(len, counted)])
+        if self._repeats:
+            squares = np.array([sum(n * n for n in Counter(it).values()) for it in counted])
+        terms = np.frombuffer(b"".join(map(self._terms, chain.from_iterable(counted))), np.float32)
+        terms = terms.reshape(-1, 2, len(self._groups))
+        _classify(terms, lengths, squares, self._groups, self._power, tuning.RADIUS, shares)
+
+
+class _PageTerms:
+    """Finds what any page adds to a session's two similarities to each medoid."""
+
+    def __init__(self, partition: Partition, hierarchy: Hierarchy) -> None:
+        self._hierarchy = hierarchy
         urls = sorted({url for medoid in partition.medoids for url in medoid})
         self._numbers = {url: page for page, url in enumerate(urls)}
         self._paths = [hierarchy.path(url, url_path(url)) for url in urls]
@@ -102,60 +135,48 @@ class SessionClassifier:
         self._medoids = medoids = PageSets.from_lists(
             [[self._numbers[url] for url in medoid] for medoid in partition.medoids]
         )
-        self._counts = np.zeros((len(urls) + 1, len(medoids)), np.float32)
-        np.add.at(self._counts, (medoids.pages, medoids.owners), 1 / medoids.norms[medoids.owners])
-        self._depths: dict[int, dict[PagePath, Floats]] = {}
-        self._rows: dict[str, Floats] = {}
+        counts = np.zeros((len(urls) + 1, len(medoids)), np.float32)
+        np.add.at(counts, (medoids.pages, medoids.owners), 1 / medoids.norms[medoids.owners])
+        self._counts = [*map(bytes, counts)]
+        self._depths: dict[int, dict[PagePath, bytes]] = {}
 
-    def memberships(self, pages: Sequence[str]) -> Floats:
-        """Return a session's membership of each profile."""
-        shares = np.zeros(self._n_profiles, np.float32)
-        if pages and self._n_profiles:
-            pages = self._hierarchy.without_hubs(pages)
-            counted = pages if self._repeats else sorted(set(pages))
-            squares = sum(map(counted.count, counted)) if self._repeats else len(counted)
-            rows = np.array(
-                [self._rows[url] if url in self._rows else self._row(url) for url in counted]
-            )
-            _classify(rows, squares**0.5, self._groups, self._power, tuning.RADIUS, shares)
-        return shares
-
-    def _row(self, url: str) -> Floats:
+    def of(self, url: str) -> bytes:
+        """Return `[similarity, medoid]` as bytes, which are far quicker to join than arrays."""
         branch = path = self._hierarchy.path(url, url_path(url))
         while branch not in self._branches:
             branch = branch[:-1]
         if len(path) not in self._depths:
             self._depths[len(path)] = self._similarities_at_depth(len(path))
-        row = np.array([self._counts[self._numbers.get(url, -1)], self._depths[len(path)][branch]])
-        if len(self._rows) < _MAX_CACHED_PAGES:
-            self._rows[url] = row
-        return row
+        return self._counts[self._numbers.get(url, -1)] + self._depths[len(path)][branch]
 
-    def _similarities_at_depth(self, depth: int) -> dict[PagePath, Floats]:
+    def _similarities_at_depth(self, depth: int) -> dict[PagePath, bytes]:
         """A page's similarities depend only on its depth and where it leaves the medoids' paths."""
         branches = [branch for branch in self._branches if len(branch) <= depth]
         stand_ins = [branch + (_ANY_OTHER_STEP,) * (depth - len(branch)) for branch in branches]
         medoids = self._medoids
         measure = SessionDissimilarity(medoids, PageTree.from_paths(self._paths + stand_ins))
         sums = measure.page_similarities(np.arange(len(medoids)))[len(self._paths) :]
-        return dict(zip(branches, sums / medoids.sizes.astype(np.float32), strict=True))
+        return dict(zip(branches, map(bytes, sums / medoids.sizes.astype(np.float32)), strict=True))
 
 
 @brief_kernel
 def _classify(
-    rows: Floats,  # [page, similarity, medoid]
-    norm: float,
+    terms: Floats,  # [page, similarity, medoid], for the pages of each session in turn
+    lengths: Ints,
+    squares: Ints,
     groups: Ints,
     power: float,
     radius: float,
     shares: Floats,
 ) -> None:
-    distances, label = np.empty((1, len(groups)), np.float32), np.empty(1, np.int64)
-    for medoid in range(len(groups)):
-        shared = summed = 0.0
-        for page in range(len(rows)):
-            shared += rows[page, 0, medoid]
-            summed += rows[page, 1, medoid]
-        cosine, by_url = np.float32(shared / norm), np.float32(summed / len(rows))
-        distances[0, medoid] = from_similarities(cosine, by_url)
-    _add_memberships(distances, groups, power, radius, shares[None], label)
+    distances, stop = np.empty((len(lengths), len(groups)), np.float32), 0
+    for session, length in enumerate(lengths):
+        start, stop, norm = stop, stop + length, squares[session] ** 0.5
+        for medoid in range(len(groups)):
+            shared = summed = 0.0
+            for page in range(start, stop):
+                shared += terms[page, 0, medoid]
+                summed += terms[page, 1, medoid]
+            cosine, by_url = np.float32(shared / norm), np.float32(summed / length)
+            distances[session, medoid] = from_similarities(cosine, by_url) if length else 1
+    _add_memberships(distances, groups, power, radius, shares, np.empty(len(lengths), np.int64))

@@ -6,13 +6,12 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Floats, Ints, offsets_of
 from visitprofiles.catalogue import MAX_ROWS
 from visitprofiles.kernels import brief_kernel
-from visitprofiles.recommend.serving.similar_pages import WordRows
 from visitprofiles.recommend.signals import FEATURES, NONE, READS, SIGNALS
 from visitprofiles.recommend.tables import NO_PAGE, PAGE_BITS, START, Context, Rows
-from visitprofiles.recommend.tuning import FILLER_FADE, FILLER_SHARE, MIN_MEMBERSHIP
+from visitprofiles.recommend.tuning import FILLER_FADE, FILLER_SHARE, MIN_MEMBERSHIP, SIMILAR_LENGTH
 
 MAX_LIMIT = 100
 MAX_PROFILES = 256
@@ -21,6 +20,8 @@ N_READS = len(READS)
 FILLER = N_READS + MAX_PROFILES
 """A page's origin when no row gave it. Other origins are a read, or `N_READS` plus a profile."""
 PINNED = FILLER + 1
+ORIGINS = PINNED + 1
+"""A result's cause is its origin, plus this times the session's page that the read started at."""
 
 EXAMPLE_SIZE = 2 * N_SIGNALS + len(FEATURES)
 TARGET_CHANCES, MASSES, FEATURE_VALUES = 0, N_SIGNALS, 2 * N_SIGNALS
@@ -47,25 +48,52 @@ _MAX_LOG_ODDS = 9.0
 _Records: TypeAlias = NDArray[Any]
 
 
-class Query(NamedTuple):
-    barred: Ints
-    """The session's distinct pages, latest first, and then those to exclude."""
-    length: int
-    """How many of them are the session's."""
-    section: int
-    """The row of the last page's section, or `NO_PAGE`."""
-    is_rare: bool
-    came_back: bool
-    """Whether the last page was viewed earlier in the session too."""
-    target: int
-    """The page that did come next, when an example is wanted."""
-    limit: int
-    pins: int
-    """How many of the popular pages, from the first, are pinned."""
+QUERY = np.dtype(
+    [
+        ("length", "i4"),  # How many distinct pages the session has.
+        ("excluded", "i4"),
+        ("came_back", "i4"),  # Whether the last page was viewed earlier in the session too.
+        ("target", "i4"),  # The page that did come next, when an example is wanted.
+        ("limit", "i4"),
+        ("allowed", "i4", 4),  # Two ranges of `Tables.places`.
+        ("section", "i4"),  # The row of the last page's section, or `NO_PAGE`.
+        ("is_rare", "i4"),
+        ("word_pages", "i4", 2 * SIMILAR_LENGTH),  # As `SimilarPages.rows` gives them.
+        ("word_chances", "f4", 2 * SIMILAR_LENGTH),
+    ]
+)
+"""What the kernel is told of a lookup. From `section` on, it depends on the last page alone."""
+
+
+class Tables(NamedTuple):
+    """All that the kernel reads of a model. The first five are `Rows`."""
+
+    keys: Ints
+    totals: Floats
+    starts: Ints
+    pages: Ints
+    chances: Floats
+    first_rows: Ints
+    """As the function of that name gives them."""
+    coefficients: Floats
+    coverage: Floats
+    places: Ints
+    """Each page's place in the order of URLs, or -1 if it is never shown."""
+    pinned: Ints
+    popular: Ints
+    """The pages that may be shown, the most viewed first."""
+
+
+def first_rows(rows: Rows) -> Ints:
+    """Return `[context, first page]`: where its rows begin. A last column ends each context."""
+    contexts, firsts = rows.keys >> 2 * PAGE_BITS, rows.keys >> PAGE_BITS & NO_PAGE
+    width = int(firsts.max(initial=0)) + 2
+    counts = np.bincount(contexts * width + firsts, minlength=len(Context) * width)
+    return offsets_of(counts)[:-1].astype(np.int32).reshape(-1, width)
 
 
 class Buffers(NamedTuple):
-    """What `blend` writes to. Each thread needs its own."""
+    """What `blend` works in. Every call can share them, since it keeps the interpreter lock."""
 
     found: _Records
     """The rows that the session reads."""
@@ -74,8 +102,6 @@ class Buffers(NamedTuple):
     """Each page's score, its largest part, and that part's origin. Scores are 0 between calls."""
     candidates: Ints
     """The pages that have a score."""
-    example: Floats
-    results: _Records
 
     @classmethod
     def empty(cls) -> Self:
@@ -86,105 +112,118 @@ class Buffers(NamedTuple):
             signal_weights=np.zeros(N_SIGNALS),
             by_page=np.zeros(_MAX_PAGES, [("score", "f4"), ("largest", "f4"), ("origin", "i4")]),
             candidates=np.zeros(_MAX_PAGES, np.int32),
-            example=np.zeros(EXAMPLE_SIZE),
-            results=np.zeros(MAX_LIMIT + 1, [("page", "i8"), ("score", "f8"), ("origin", "i8")]),
         )
 
 
+class Ranking(NamedTuple):
+    """The lists of several sessions, best first. List `i` is at `offsets[i]:offsets[i + 1]`."""
+
+    offsets: Ints
+    pages: Ints
+    scores: Floats
+    causes: Ints
+    examples: Floats
+    """For each session, what the weights of the signals are fitted on."""
+
+    @classmethod
+    def empty(cls, sessions: int, slots: int) -> Self:
+        offsets, examples = np.zeros(sessions + 1, np.int64), np.zeros((sessions, EXAMPLE_SIZE))
+        pages, causes = np.empty(slots, np.int64), np.empty(slots, np.int64)
+        return cls(offsets, pages, np.empty(slots), causes, examples)
+
+
+_BUFFERS = Buffers.empty()
+
+
 def blend(
-    query: Query,
-    memberships: Floats,
-    rows: Rows,
-    word_rows: WordRows,
-    coefficients: Floats,
-    coverage: Floats,
-    allowed: Bools,
-    popular: Ints,
-    buffers: Buffers,
-) -> list[tuple[int, float, int]]:
-    """Return the page, score and origin of each result, and fill `buffers.example`."""
+    queries: _Records, barred: Ints, memberships: Floats, tables: Tables, into: Ranking, first: int
+) -> None:
+    """Write the lists of the sessions from `first` on.
+
+    `barred` has each query's distinct pages, latest first, and then those that it excludes.
+    """
     # Slices are plain tuples, whose types numba checks in half the time of named ones.
-    count = _blend(
-        query[:],
-        memberships,
-        rows[:],
-        word_rows[:],
-        coefficients,
-        coverage,
-        allowed,
-        popular,
-        buffers[:],
-    )
-    results: list[tuple[int, float, int]] = buffers.results[:count].tolist()
-    return results
+    _blend(queries, barred, memberships, tables[:], _BUFFERS[:], into[:], first)
 
 
 @brief_kernel
 def _blend(
-    query_fields: tuple[Any, ...],
+    queries: _Records,
+    all_barred: Ints,
     memberships: Floats,
-    row_arrays: tuple[Any, ...],
-    word_arrays: tuple[Any, ...],
-    coefficients: Floats,
-    coverage: Floats,
-    allowed: Bools,
-    popular: Ints,
+    table_arrays: tuple[Any, ...],
     buffer_arrays: tuple[Any, ...],
-) -> int:
-    query, rows, buffers = Query(*query_fields), Rows(*row_arrays), Buffers(*buffer_arrays)
-    by_page, example, results = buffers.by_page, buffers.example, buffers.results
-    for page in query.barred:
-        by_page[page]["score"] = _SEEN
+    ranking_arrays: tuple[Any, ...],
+    first: int,
+) -> None:
+    tables, ranking, stop = Tables(*table_arrays), Ranking(*ranking_arrays), 0
+    all_found, signal_weights, by_page, candidates = buffer_arrays
+    for number in range(len(queries)):
+        query, session = queries[number], first + number
+        start, stop = stop, stop + query["length"] + query["excluded"]
+        barred, example = all_barred[start:stop], ranking.examples[session]
+        for page in barred:
+            by_page[page]["score"] = _SEEN
 
-    words = WordRows(*word_arrays)
-    found = buffers.found[: _find_rows(query, memberships, rows, len(words.pages), buffers.found)]
-    _fill_example(query, found, rows, words, allowed, by_page, example)
-    covered = _covered(example, coverage)
-    _weigh_rows(found, example, coefficients, covered, buffers.signal_weights)
-    candidates = buffers.candidates[
-        : _sum_scores(found, rows, words, allowed, by_page, buffers.candidates)
-    ]
-    pins = _place_pins(popular[: query.pins], by_page, query.limit, results)
-    count = pins + _keep_best(
-        candidates, popular, by_page, query.limit - pins, 1 - covered, results[pins:]
-    )
+        found = all_found[: _find_rows(query, barred, memberships[session], tables, all_found)]
+        _fill_example(query, found, tables, by_page, example)
+        covered = _covered(example, tables.coverage)
+        _weigh_rows(found, example, tables.coefficients, covered, signal_weights)
+        scored = candidates[: _sum_scores(query, found, tables, by_page, candidates)]
 
-    for pin in results[:pins]:
-        by_page[pin["page"]]["score"] = 0
-    for page in candidates:
-        by_page[page]["score"] = by_page[page]["largest"] = 0
-    for page in query.barred:
-        by_page[page]["score"] = 0
-    return count
+        begin = ranking.offsets[session]
+        full = begin + query["limit"]
+        after_pins = _place_pins(query, tables, by_page, ranking, begin, full)
+        end = _keep_best(scored, by_page, ranking, after_pins, full)
+        end = _fill_up(query, tables, by_page, 1 - covered, ranking, after_pins, end, full)
+        ranking.offsets[session + 1] = end
+
+        for slot in range(begin, end):
+            by_page[ranking.pages[slot]]["score"] = 0
+            origin = ranking.causes[slot]
+            if origin < N_READS and READS[origin]["first"] != NONE:
+                ranking.causes[slot] += ORIGINS * barred[READS[origin]["first"]]
+        for page in scored:
+            by_page[page]["score"] = by_page[page]["largest"] = 0
+        for page in barred:
+            by_page[page]["score"] = 0
+
+
+@brief_kernel
+def _allows(query: Any, place: int) -> bool:
+    ranges = query["allowed"]
+    allows: bool = ranges[0] <= place < ranges[1] or ranges[2] <= place < ranges[3]
+    return allows
 
 
 @brief_kernel
 def _find_rows(
-    query: Query, memberships: Floats, rows: Rows, word_entries: int, found: _Records
+    query: Any, barred: Ints, memberships: Floats, tables: Tables, found: _Records
 ) -> int:
     """List the rows that exist for the session, each weighted within its signal, and count them."""
-    count, keys = 0, rows.keys
+    count, keys = 0, tables.keys
     for origin in range(N_READS + min(len(memberships), MAX_PROFILES)):
         if origin < N_READS:
             read = READS[origin]
             signal, weight = read["signal"], read["fade"]
             if read["context"] == _WORDS:
-                slot, length = found[count], word_entries // 2
-                slot["start"] = 0 if signal == _SAME_WORDS else length
-                slot["stop"], slot["by_words"] = slot["start"] + length, True
+                slot = found[count]
+                slot["start"] = 0 if signal == _SAME_WORDS else SIMILAR_LENGTH
+                slot["stop"], slot["by_words"] = slot["start"] + SIMILAR_LENGTH, True
                 slot["signal"], slot["origin"], slot["weight"] = signal, origin, weight
                 count += 1
                 continue
-            key = _key_for(query, read["context"], read["first"], read["second"])
+            key = _key_for(query, barred, read["context"], read["first"], read["second"])
         else:
             profile = origin - N_READS
             signal, weight = _PROFILES, memberships[profile]
             key = (_PROFILE << PAGE_BITS | profile) << PAGE_BITS | START
             if weight < MIN_MEMBERSHIP:
                 continue
-        if key == _NO_KEY:
+        context, first = key >> 2 * PAGE_BITS, key >> PAGE_BITS & NO_PAGE
+        if key == _NO_KEY or first + 1 >= tables.first_rows.shape[1]:
             continue
-        row, stop = 0, len(keys)
+        row, stop = tables.first_rows[context, first], tables.first_rows[context, first + 1]
         while row < stop:  # A binary search, which compiles sooner than searchsorted.
             middle = (row + stop) >> 1
             if keys[middle] < key:
@@ -193,45 +232,37 @@ def _find_rows(
                 stop = middle
         if row < len(keys) and keys[row] == key:
             slot = found[count]
-            slot["start"], slot["stop"] = rows.starts[row], rows.starts[row + 1]
-            slot["votes"], slot["by_words"] = rows.totals[row], False
+            slot["start"], slot["stop"] = tables.starts[row], tables.starts[row + 1]
+            slot["votes"], slot["by_words"] = tables.totals[row], False
             slot["signal"], slot["origin"], slot["weight"] = signal, origin, weight
             count += 1
     return count
 
 
 @brief_kernel
-def _key_for(query: Query, context: int, first_place: int, second_place: int) -> int:
+def _key_for(query: Any, barred: Ints, context: int, first_place: int, second_place: int) -> int:
     """Return the key of the row that one of `READS` names, or `_NO_KEY` if it does not apply."""
-    length = query.length
+    length = query["length"]
     # The page before a session's only one is START. No place further back has a stand-in.
     if first_place >= length or second_place >= max(length, 2):
         return _NO_KEY
     first = 0
     if first_place != NONE:
-        first = min(query.barred[first_place], NO_PAGE)
+        first = min(barred[first_place], NO_PAGE)
     elif context == _SECTION:
-        first = query.section
-    elif query.is_rare and query.section != NO_PAGE:
+        first = query["section"]
+    elif query["is_rare"] and query["section"] != NO_PAGE:
         return _NO_KEY  # A rare page's section comes before anything site-wide.
     elif context == _TRENDING and not length:
         return _NO_KEY
-    second: int = min(query.barred[second_place], NO_PAGE) if 0 <= second_place < length else START
+    second: int = min(barred[second_place], NO_PAGE) if 0 <= second_place < length else START
     return (context << PAGE_BITS | first) << PAGE_BITS | second
 
 
 @brief_kernel
 def _fill_example(
-    query: Query,
-    found: _Records,
-    rows: Rows,
-    words: WordRows,
-    allowed: Bools,
-    by_page: _Records,
-    example: Floats,
+    query: Any, found: _Records, tables: Tables, by_page: _Records, example: Floats
 ) -> None:
-    for item in range(EXAMPLE_SIZE):
-        example[item] = 0
     page_votes = path_votes = 0.0
     for each in found:
         signal, weight = each["signal"], each["weight"]
@@ -239,25 +270,25 @@ def _fill_example(
             page_votes = each["votes"]
         elif signal == _PATH:
             path_votes = each["votes"]
-        pages = words.pages if each["by_words"] else rows.pages
-        chances = words.chances if each["by_words"] else rows.chances
+        pages = query["word_pages"][:] if each["by_words"] else tables.pages
+        chances = query["word_chances"][:] if each["by_words"] else tables.chances
         for entry in range(each["start"], each["stop"]):
             page = pages[entry]
             if page == NO_PAGE:
                 break
-            if by_page[page]["score"] != _SEEN and allowed[page]:
+            if by_page[page]["score"] != _SEEN and _allows(query, tables.places[page]):
                 example[MASSES + signal] += weight * chances[entry]
-                if page == query.target:
+                if page == query["target"]:
                     example[TARGET_CHANCES + signal] += weight * chances[entry]
 
     # Features are scaled to lie around zero. Stored examples and coefficients rely on the scales.
     example[_CONSTANT] = 1
     example[_PAGE_VOTES] = math.log(1 + page_votes) / 2 - 2
     example[_PATH_VOTES] = math.log(1 + path_votes) / 2 - 1
-    example[_LENGTH] = math.log(1.0 + query.length) - 1.3
+    example[_LENGTH] = math.log(1.0 + query["length"]) - 1.3
     example[_NEXT_UNSEEN] = math.log(0.02 + example[MASSES + _NEXT]) + 0.7
     example[_PATH_UNSEEN] = math.log(0.02 + example[MASSES + _PATH]) / 2 + 0.7
-    example[_CAME_BACK] = query.came_back
+    example[_CAME_BACK] = query["came_back"]
 
 
 @brief_kernel
@@ -287,24 +318,19 @@ def _weigh_rows(
 
 @brief_kernel
 def _sum_scores(
-    found: _Records,
-    rows: Rows,
-    words: WordRows,
-    allowed: Bools,
-    by_page: _Records,
-    candidates: Ints,
+    query: Any, found: _Records, tables: Tables, by_page: _Records, candidates: Ints
 ) -> int:
     """Sum each page's parts and note the largest. List the pages that got any, and count them."""
     count = 0
     for each in found:
-        pages = words.pages if each["by_words"] else rows.pages
-        chances = words.chances if each["by_words"] else rows.chances
+        pages = query["word_pages"][:] if each["by_words"] else tables.pages
+        chances = query["word_chances"][:] if each["by_words"] else tables.chances
         for entry in range(each["start"], each["stop"]):
             page, part = pages[entry], each["weight"] * chances[entry] + _TINY
             if page == NO_PAGE:
                 break
             sums = by_page[page]
-            if sums["score"] != _SEEN and allowed[page]:
+            if sums["score"] != _SEEN and _allows(query, tables.places[page]):
                 if sums["score"] == 0:
                     candidates[count] = page
                     count += 1
@@ -315,43 +341,61 @@ def _sum_scores(
 
 
 @brief_kernel
-def _place_pins(pinned: Ints, by_page: _Records, limit: int, results: _Records) -> int:
-    """Write the unseen pins with the scores that they have earned, mark them, and count them."""
-    count = 0
-    for page in pinned:
-        if count < limit and by_page[page]["score"] != _SEEN:
-            slot = results[count]
-            slot["page"], slot["score"], slot["origin"] = page, by_page[page]["score"], PINNED
-            by_page[page]["score"] = _SEEN
-            count += 1
-    return count
+def _place_pins(
+    query: Any, tables: Tables, by_page: _Records, into: Ranking, end: int, full: int
+) -> int:
+    """Write the unseen pins with the scores that they have earned. Return the list's new end."""
+    for page in tables.pinned:
+        if end == full:
+            break
+        if _allows(query, tables.places[page]) and by_page[page]["score"] != _SEEN:
+            into.pages[end], into.causes[end] = page, PINNED
+            into.scores[end], by_page[page]["score"] = by_page[page]["score"], _SEEN
+            end += 1
+    return end
 
 
 @brief_kernel
-def _keep_best(
-    candidates: Ints, popular: Ints, by_page: _Records, limit: int, left: float, results: _Records
-) -> int:
-    """Write the best candidates in order, fill up with popular pages, and return how many."""
-    count = 0
+def _keep_best(candidates: Ints, by_page: _Records, into: Ranking, start: int, full: int) -> int:
+    """Write the best candidates in order from `start`, and return the list's new end."""
+    pages, scores, end = into.pages, into.scores, start
     for page in candidates:
-        score, place = by_page[page]["score"], count
-        if score == _SEEN or (
-            count == limit and (not count or score <= results[count - 1]["score"])
-        ):
+        score = by_page[page]["score"]
+        if score == _SEEN or (end == full and (end == start or score <= scores[end - 1])):
             continue
-        while place and results[place - 1]["score"] < score:
-            results[place] = results[place - 1]
-            place -= 1
-        slot = results[place]
-        slot["page"], slot["score"], slot["origin"] = page, score, by_page[page]["origin"]
-        count += count < limit
-    for page in popular:
-        if count == limit:
+        end += end < full
+        slot = end - 1
+        while slot > start and scores[slot - 1] < score:
+            pages[slot], scores[slot] = pages[slot - 1], scores[slot - 1]
+            slot -= 1
+        pages[slot], scores[slot] = page, score
+    for slot in range(start, end):
+        into.causes[slot] = by_page[pages[slot]]["origin"]
+    return end
+
+
+@brief_kernel
+def _fill_up(
+    query: Any,
+    tables: Tables,
+    by_page: _Records,
+    left: float,
+    into: Ranking,
+    start: int,
+    end: int,
+    full: int,
+) -> int:
+    """Add popular pages, with scores below those from `start`. Return the list's new end."""
+    ranges = query["allowed"]
+    unmet = ranges[1] - ranges[0] + ranges[3] - ranges[2]
+    for page in tables.popular:
+        if end == full or not unmet:
             break
-        if by_page[page]["score"] == 0:
-            slot = results[count]
-            slot["page"], slot["origin"] = page, FILLER
-            before = results[count - 1]["score"] if count else 1.0
-            slot["score"] = min(FILLER_FADE * before, FILLER_SHARE * left)
-            count += 1
-    return count
+        if _allows(query, tables.places[page]):
+            unmet -= 1
+            if by_page[page]["score"] == 0:
+                before = into.scores[end - 1] if end > start else 1.0
+                into.pages[end], into.causes[end] = page, FILLER
+                into.scores[end] = min(FILLER_FADE * before, FILLER_SHARE * left)
+                end += 1
+    return end

@@ -21,6 +21,7 @@ class _Prepared:
     """What takes long and depends on the catalogue alone, so is done once for all models."""
 
     hashes: Ints
+    links: pl.Series
     nameable: Bools
     offered: Bools
     pinned: Ints
@@ -36,6 +37,7 @@ class _Prepared:
         )
         return cls(
             hashes=page_hashes(listing.places),
+            links=pl.Series([entry.link for entry in listing.entries], dtype=pl.String),
             nameable=~holds_mail_address(listing.pages),
             offered=offered_entries(listing),
             pinned=np.argsort(pins, kind="stable")[np.count_nonzero(pins == 0) :],
@@ -51,10 +53,11 @@ class ListedPages:
     """The model's pages keep their numbers, and the catalogue's others follow."""
 
     urls: pl.Series
+    links: pl.Series
     sessions: Floats
     showable: Bools
     entries: list[ListedPage | None]
-    """These four are by page number."""
+    """These five are by page number."""
     numbers: Ints
     """The number of each of the listing's entries."""
     pinned: Ints
@@ -77,6 +80,8 @@ class ListedPages:
         is_gone = np.pad(pages.visitors == 0, (0, added))[numbers]
         is_unnamed = urls.is_null().to_numpy()[numbers] & prepared.nameable & ~is_gone
         urls = urls.scatter(numbers[is_unnamed], listing.pages.filter(is_unnamed))
+        is_named = urls.is_not_null().to_numpy()[numbers]
+        links = urls.clone().scatter(numbers[is_named], prepared.links.filter(is_named))
         showable = np.zeros(len(urls), bool)
         showable[numbers] = prepared.offered & ~is_gone
         entry_places = np.full(len(urls), len(listing))
@@ -84,4 +89,4 @@ class ListedPages:
         entries = [*map([*listing.entries, None].__getitem__, entry_places.tolist())]
         sessions = np.pad(pages.sessions, (0, added))
         pinned = numbers[prepared.pinned]
-        return cls(urls, sessions, showable, entries, numbers, pinned, prepared.vectors)
+        return cls(urls, links, sessions, showable, entries, numbers, pinned, prepared.vectors)

@@ -1,8 +1,9 @@
 """Finds pages by any of their URLs, and narrows them to a prefix or a host."""
 
-from bisect import bisect_left
+import struct
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping, Sequence
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -15,17 +16,13 @@ from visitprofiles.recommend import tuning
 from visitprofiles.recommend.serving.listed_pages import ListedPages
 from visitprofiles.recommend.serving.similar_pages import SimilarPages, WordVectors
 from visitprofiles.recommend.tables import NO_PAGE, PageTable, page_hashes
-from visitprofiles.recommend.url_rules import host_of, on_host, paths_of
+from visitprofiles.recommend.url_rules import host_of, paths_of
 from visitprofiles.sessions.aliases import without_tokens
 from visitprofiles.sessions.page_parts import is_in_groups
 
 _MAX_HOSTS = 16
-_MAX_FILTERS = 128
-_MAX_FILLERS = 4096
-"""Enough to fill a list after the longest session. Each cached filter holds them."""
+_CACHED_FILTERS = 128
 _CACHED_URLS = 8192
-_CACHED_WORD_ROWS = 20_000
-"""Each takes under 1 KB, and spares a lookup a third of its ranking time."""
 _slug_words = lru_cache(2 * tuning.SLUG_PAGES)(page_words)
 
 
@@ -55,11 +52,12 @@ class PageIndex:
             numbers: Ints = np.array(top(sessions * showable, tuning.SLUG_PAGES), np.int64)
             numbers, pinned = numbers[showable[numbers]], numbers[:0]
             vectors = WordVectors.of(map(_slug_words, urls.gather(numbers).to_list()))
+            links = urls
         else:
             listed = ListedPages.of(listing, pages, urls)
             urls, sessions, showable = listed.urls, listed.sessions, listed.showable
             numbers, pinned, vectors = listed.numbers, listed.pinned, listed.vectors
-            self.entries = listed.entries
+            self.entries, links = listed.entries, listed.links
         self.showable = showable
         self.urls: list[str] = urls.fill_null("").to_list()
         self.public = dict(zip(self.urls, range(len(self.urls)), strict=True))
@@ -77,21 +75,24 @@ class PageIndex:
         }
         self._is_hostless = self._hosts == [""]
         self._by_popularity = np.argsort(-sessions, kind="stable")
-        links = urls
-        if listing is not None and listing.settings.rewrite_pages:  # A prefix is of the real URL.
-            links = pl.Series([entry and entry.link for entry in self.entries], dtype=pl.String)
-        narrow = partial(_narrowed, urls, paths_of(links), showable, self._by_popularity, pinned)
-        self.narrowed = lru_cache(_MAX_FILTERS)(narrow)
-        """Given a prefix and a host: marks the pages to show, lists the pinned and then the popular
-        ones, and counts the pinned."""
-        similar = SimilarPages(vectors, numbers, sessions[numbers], showable[numbers], listing)
-        self.word_rows = lru_cache(_CACHED_WORD_ROWS)(similar.rows)
-        """Given a page and its number: the pages that share its words."""
+        self.links: list[str] = self.urls if links is urls else links.fill_null("").to_list()
+        """What a list calls each page: a catalogue has the real URL."""
+        order = _UrlOrder(urls, links, showable)
+        self.places, self.allowed = order.places, lru_cache(_CACHED_FILTERS)(order.ranges)
+        is_shown = self.places >= 0
+        self.pinned, self.popular = (
+            each[is_shown[each]].astype(np.int32) for each in (pinned, self._by_popularity)
+        )
+        self.similar = SimilarPages(vectors, numbers, sessions[numbers], showable[numbers], listing)
 
     def number(self, url: str) -> int:
         """Return the number of a page, public or rare, or `NO_PAGE`."""
         number = self.public.get(url)
         return self._number_of_other(url) if number is None else number
+
+    def numbers(self, urls: Sequence[str]) -> Ints:
+        public, other = self.public, self._number_of_other
+        return np.array([public[url] if url in public else other(url) for url in urls], np.int64)
 
     def name(self, url: str) -> str:
         """Return the page that the model's window would have made of a URL: "" for a part."""
@@ -105,9 +106,9 @@ class PageIndex:
         return session
 
     def link(self, url: str) -> str:
-        """Return what a list would call a page: with a catalogue, that has the real URL."""
-        entry = self.entry(name := self.name(url))
-        return entry.link if entry else name
+        """Return what a list would call a page."""
+        number = self.public.get(name := self.name(url))
+        return name if number is None else self.links[number]
 
     def entry(self, url: str) -> ListedPage | None:
         number = self.public.get(url)
@@ -214,17 +215,23 @@ def _other_spelling(host: str) -> str:
     return host.removeprefix("www.") if host.startswith("www.") else f"www.{host}"
 
 
-def _narrowed(
-    urls: pl.Series,
-    paths: pl.Series,
-    showable: Bools,
-    by_popularity: Ints,
-    pinned: Ints,
-    prefix: str,
-    host: str,
-) -> tuple[Bools, Ints, int]:
-    allowed = showable & on_host(urls, host)
-    if prefix:
-        allowed &= paths.str.starts_with(prefix).fill_null(False).to_numpy()
-    pins, popular = (pages[allowed[pages]][:_MAX_FILLERS] for pages in (pinned, by_popularity))
-    return allowed, np.concatenate([pins, popular]), len(pins)
+class _UrlOrder:
+    """Sorts the pages that may be shown by host and path, so that any filter is two ranges."""
+
+    def __init__(self, urls: pl.Series, links: pl.Series, showable: Bools) -> None:
+        keys = urls.str.extract(r"^(?:www\.)?([^/]*)") + " " + paths_of(links)
+        shown = np.flatnonzero(showable & keys.is_not_null().to_numpy())
+        shown = shown[keys.gather(shown).arg_sort().to_numpy()]
+        self._keys: list[str] = keys.gather(shown).to_list()
+        self.places = np.full(len(urls), -1, np.int32)
+        self.places[shown] = np.arange(len(shown))
+
+    def ranges(self, prefix: str, host: str) -> bytes:
+        """Return where the pages with `prefix` start and stop: of `host`, and that name none."""
+        host = host.removeprefix("www.")
+        own = self._range(f"{host} {prefix}") if host else (0, 0)
+        return struct.pack("4i", *own, *self._range(f" {prefix}"))
+
+    def _range(self, start: str) -> tuple[int, int]:
+        first = bisect_left(self._keys, start)
+        return first, bisect_right(self._keys, start, first, key=lambda key: key[: len(start)])

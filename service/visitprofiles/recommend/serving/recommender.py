@@ -1,10 +1,11 @@
 """Ranks the pages for a session, and gives the reason for each."""
 
-import threading
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from itertools import pairwise
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from pydantic import ConfigDict, with_config
@@ -13,20 +14,28 @@ from typing_extensions import TypedDict
 from visitprofiles.arrays import Bools, Floats
 from visitprofiles.catalogue import Listing
 from visitprofiles.profiles import Profile
+from visitprofiles.profiles.grouping.partition import BRIEF_BATCH
 from visitprofiles.recommend.serving.blending import (
     FILLER,
-    MAX_LIMIT,
     N_READS,
+    ORIGINS,
     PINNED,
-    Buffers,
-    Query,
+    QUERY,
+    Ranking,
+    Tables,
     blend,
+    first_rows,
 )
 from visitprofiles.recommend.serving.page_index import PageIndex
 from visitprofiles.recommend.serving.similar_pages import NO_WORD_ROWS
 from visitprofiles.recommend.signals import NONE, SIGNALS, Reason
 from visitprofiles.recommend.tables import NO_PAGE, PageTable, Rows
 
+_CACHED_PAGES = 20_000
+"""Each takes about 500 bytes, and spares a lookup more time than the rest of its ranking takes."""
+_pack_query, _pack_page = struct.Struct("5i").pack, struct.Struct("2i").pack
+"""Parts of a `QUERY`. Bytes are joined in a tenth of the time that an array takes to fill."""
+_NO_LAST_PAGE = _pack_page(NO_PAGE, False) + NO_WORD_ROWS
 _READS = [(signal.reason, place) for signal in SIGNALS for place, _ in signal.places]
 _WORDS = {
     "viewed_next": "Often viewed after",
@@ -61,37 +70,22 @@ class Recommendation(TypedDict):
     """The catalogue's other columns."""
 
 
-def _explain(
-    origin: int, latest: Sequence[str], index: PageIndex, profiles: Sequence[Profile]
-) -> tuple[Reason, str | None, str]:
-    """Return the reason, page and words for an origin that `blend` gave."""
-    if origin == FILLER:
-        return "popular", None, _WORDS["popular"]
-    if origin == PINNED:
-        return "pinned", None, _WORDS["pinned"]
-    if origin >= N_READS:
-        return "profile", None, f"{_WORDS['profile']} {profiles[origin - N_READS].label}"
-    reason, place = _READS[origin]
-    if place == NONE:
-        return reason, None, _WORDS[reason]
-    page = index.link(latest[place]) if latest[place] in index.public else None
-    return reason, page, f"{_WORDS[reason]} {page or 'a page of this session'}"
+class Query(NamedTuple):
+    """A session, and which pages to recommend for it."""
 
-
-class _PerThread(threading.local):
-    def __init__(self) -> None:
-        self.buffers = Buffers.empty()
-
-
-_per_thread = _PerThread()
+    session: Sequence[str]
+    """Oldest view first, as `PageIndex.named` gives them."""
+    limit: int
+    prefix: str = ""
+    host: str = ""
+    exclude: Sequence[str] = ()
+    target: int = NO_PAGE
+    """The number of the page that did come next, for the example to be of."""
 
 
 @dataclass(frozen=True)
 class Recommender:
-    """A session is its pages, oldest view first, as `index.named` gives them.
-
-    Its memberships are of `profiles`.
-    """
+    """The memberships that it is given are of `profiles`."""
 
     pages: PageTable
     showable: Bools
@@ -118,81 +112,93 @@ class Recommender:
             self.listing,
         )
 
+    @cached_property
+    def _tables(self) -> Tables:
+        rows, index = self.rows, self.index
+        weights = self.coefficients, self.coverage
+        return Tables(*rows, first_rows(rows), *weights, index.places, index.pinned, index.popular)
+
+    @cached_property
+    def _last_page(self) -> Callable[[str], bytes]:
+        return lru_cache(_CACHED_PAGES)(partial(_as_last_page, self.index, len(self.showable)))
+
+    def rank(self, queries: Sequence[Query], memberships: Floats) -> Ranking:
+        """Return the likeliest next pages that each session has not seen, by their numbers."""
+        ranking = Ranking.empty(len(queries), sum([query.limit for query in queries]))
+        index, last_page = self.index, self._last_page
+        for first in range(0, len(queries), BRIEF_BATCH):
+            parts: list[bytes] = []
+            barred: list[str] = []
+            batch = queries[first : first + BRIEF_BATCH]
+            for session, limit, prefix, host, exclude, target in batch:
+                latest = dict.fromkeys(reversed(session))
+                barred += latest
+                barred += exclude
+                came_back = len(latest) < len(session) and session.count(session[-1]) > 1
+                parts += (
+                    _pack_query(len(latest), len(exclude), came_back, target, limit),
+                    index.allowed(prefix, index.host_for(session, host)),
+                    last_page(session[-1]) if session else _NO_LAST_PAGE,
+                )
+            records = np.frombuffer(bytearray().join(parts), QUERY)
+            blend(records, index.numbers(barred), memberships, self._tables, ranking, first)
+        end = ranking.offsets[-1]
+        offsets, pages, scores, causes, examples = ranking
+        return Ranking(offsets, pages[:end], scores[:end], causes[:end], examples)
+
     def recommend(
-        self,
-        session: Sequence[str],
-        memberships: Floats,
-        limit: int,
-        prefix: str = "",
-        host: str = "",
-        exclude: Sequence[str] = (),
-    ) -> list[Recommendation]:
-        """Return the likeliest next pages that the session has not seen."""
-        latest, best = self._blend(session, memberships, limit, prefix, host, exclude, NO_PAGE)
-        urls, entries = self.index.urls, self.index.entries
-        results: list[Recommendation] = []
-        reasons: dict[int, tuple[Reason, str | None, str]] = {}
-        for page, score, origin in best:
-            if origin not in reasons:
-                reasons[origin] = _explain(origin, latest, self.index, self.profiles)
-            reason, because, words = reasons[origin]
-            entry = entries[page]
-            results.append(
-                {
-                    "url": entry.link if entry else urls[page],
-                    "score": score,
-                    "reason": reason,
-                    "because": because,
-                    "explanation": words,
-                    "title": entry.title if entry else None,
-                    "image": entry.image if entry else None,
-                    "fields": entry.fields if entry else {},
-                }
-            )
-        return results
+        self, queries: Sequence[Query], memberships: Floats
+    ) -> list[list[Recommendation]]:
+        """Return the same with each page's URL and reason."""
+        ranking = self.rank(queries, memberships)
+        pages, scores, causes = (column.tolist() for column in ranking[1:4])
+        results = [
+            cast(Recommendation, {**self.page_fields(page), "score": score, **self.explain(cause)})
+            for page, score, cause in zip(pages, scores, causes, strict=True)
+        ]
+        return [results[start:stop] for start, stop in pairwise(ranking.offsets.tolist())]
 
-    def score_step(
-        self, session: Sequence[str], memberships: Floats, target: str, limit: int
-    ) -> tuple[bool, Floats]:
-        """Return whether `target` is recommended, and the example that weights are fitted on."""
-        number = self.index.number(target)
-        _, best = self._blend(session, memberships, limit, "", "", (), number)
-        return any(page == number for page, _, _ in best), _per_thread.buffers.example.astype(
-            np.float32
+    def page_fields(self, page: int) -> dict[str, Any]:
+        """Return the fields of a `Recommendation` that its page decides."""
+        entry = self.index.entries[page]
+        title, image, fields = (
+            (entry.title, entry.image, entry.fields) if entry else (None, None, {})
         )
+        return {"url": self.index.links[page], "title": title, "image": image, "fields": fields}
 
-    def _blend(
+    def explain(self, cause: int) -> dict[str, Any]:
+        """Return the fields of a `Recommendation` that one of `Ranking.causes` decides."""
+        page, origin = divmod(cause, ORIGINS)
+        because, ending, links = None, "", self.index.links
+        if origin in (FILLER, PINNED):
+            reason = "popular" if origin == FILLER else "pinned"
+        elif origin >= N_READS:
+            reason, ending = "profile", f" {self.profiles[origin - N_READS].label}"
+        else:
+            reason, place = _READS[origin]
+            if place != NONE:
+                because = (links[page] or None) if page < len(links) else None
+                ending = f" {because or 'a page of this session'}"
+        return {"reason": reason, "because": because, "explanation": _WORDS[reason] + ending}
+
+    def score_steps(
         self,
-        session: Sequence[str],
+        sessions: Sequence[Sequence[str]],
         memberships: Floats,
+        targets: Sequence[str],
         limit: int,
-        prefix: str,
-        host: str,
-        exclude: Sequence[str],
-        target: int,
-    ) -> tuple[list[str], list[tuple[int, float, int]]]:
-        """Return the session's distinct pages, latest first, and each page, score and origin."""
-        index, latest = self.index, list(dict.fromkeys(reversed(session)))
-        numbers = [*map(index.number, (*latest, *exclude))]
-        section, is_rare, came_back, word_rows = NO_PAGE, False, False, NO_WORD_ROWS
-        if latest:
-            last = latest[0]
-            section, word_rows = index.section(last), index.word_rows(last, numbers[0])
-            is_rare = last not in index.public or numbers[0] >= len(self.showable)
-            came_back = session.count(last) > 1
-        allowed, popular, pins = index.narrowed(prefix, index.host_for(session, host))
-        barred, limit = np.array(numbers, np.int64), min(limit, MAX_LIMIT)
-        query = Query(barred, len(latest), section, is_rare, came_back, target, limit, pins)
-        buffers = _per_thread.buffers
-        best = blend(
-            query,
-            memberships,
-            self.rows,
-            word_rows,
-            self.coefficients,
-            self.coverage,
-            allowed,
-            popular,
-            buffers,
-        )
-        return latest, best
+    ) -> tuple[Bools, Floats]:
+        """Return whether each target is recommended, and the examples to fit weights on."""
+        numbers = self.index.numbers(targets)
+        pairs = zip(sessions, numbers.tolist(), strict=True)
+        ranking = self.rank([Query(it, limit, target=page) for it, page in pairs], memberships)
+        steps = np.repeat(np.arange(len(sessions)), np.diff(ranking.offsets))
+        hits = np.bincount(steps[ranking.pages == numbers[steps]], minlength=len(sessions)) > 0
+        return hits, ranking.examples.astype(np.float32)
+
+
+def _as_last_page(index: PageIndex, counted_pages: int, url: str) -> bytes:
+    """Return the end of a `QUERY`."""
+    number = index.number(url)
+    is_rare = url not in index.public or number >= counted_pages
+    return _pack_page(index.section(url), is_rare) + index.similar.rows(url, number)

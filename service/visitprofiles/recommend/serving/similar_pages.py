@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -26,17 +26,7 @@ TAG_MARK = "#"
 """Starts a word that stands for a whole tag. No other word has it."""
 
 
-class WordRows(NamedTuple):
-    """Two rows, one after the other: the nearest pages, then the busiest with the same tags.
-
-    They are of one length, and are padded with `NO_PAGE` at a chance of 0.
-    """
-
-    pages: Ints
-    chances: Floats
-
-
-NO_WORD_ROWS = WordRows(np.zeros(0, np.int32), np.zeros(0, np.float32))
+NO_WORD_ROWS = bytes(np.full(2 * SIMILAR_LENGTH, NO_PAGE, np.int32)) + bytes(8 * SIMILAR_LENGTH)
 
 
 @dataclass(frozen=True)
@@ -99,15 +89,16 @@ class SimilarPages:
             np.zeros((len(order), 2), np.float32),  # Shared, since the kernel keeps the lock.
         )
 
-    def rows(self, url: str, number: int) -> WordRows:
+    def rows(self, url: str, number: int) -> bytes:
+        """Return the pages, and then the chances, of two rows that are padded with `NO_PAGE`.
+
+        The first has the nearest pages, and the second the busiest with the same tags.
+        """
         if self._listing and (place := self._listing.place(url)) != NOT_LISTED:
             words = self._vectors.of_page(place)
         else:
             words = self._vectors.of_words(page_words(url))
-        if not len(words):
-            return NO_WORD_ROWS
-        pages, chances = _find_rows(words, number, self._arrays)
-        return WordRows(pages, chances) if len(pages) else NO_WORD_ROWS
+        return b"".join(_find_rows(words, number, self._arrays)) if len(words) else NO_WORD_ROWS
 
 
 @brief_kernel
@@ -132,7 +123,7 @@ def _find_rows(words: Ints, itself: int, arrays: tuple[Any, ...]) -> tuple[Ints,
             sums[page, 0] += weight * weight
             sums[page, 1] += weight * is_tag[word]
 
-    length, norm, tag_total = min(count, SIMILAR_LENGTH), np.sqrt(squares), TAG_SMOOTHING
+    length, norm, tag_total = SIMILAR_LENGTH, np.sqrt(squares), TAG_SMOOTHING
     pages, chances = np.full(2 * length, NO_PAGE, np.int32), np.zeros(2 * length, np.float32)
     for page in touched[:count]:
         near = (sums[page, 0] / (facts[page, 0] * norm)) ** SIMILAR_POWER

@@ -92,11 +92,10 @@ def score_held_out(
     steps = sample(
         np.flatnonzero(replay.sessions.times_ms[replay.targets] > after_ms), max_steps, rng
     )
-    examples, hits = np.zeros((len(steps), EXAMPLE_SIZE), np.float32), np.zeros(len(steps), bool)
-    for step, (logged, target) in enumerate(replay.take(steps)):
-        pages = recommender.index.named(logged)
-        memberships = profiles.memberships(pages)
-        hits[step], examples[step] = recommender.score_step(pages, memberships, target, HITS_AT)
+    asked = list(replay.take(steps))
+    sessions = [recommender.index.named(logged) for logged, _ in asked]
+    targets, memberships = [target for _, target in asked], profiles.memberships_of_each(sessions)
+    hits, examples = recommender.score_steps(sessions, memberships, targets, HITS_AT)
     return ScoredSteps(examples, weights[replay.owners[steps]].astype(np.float32), hits)
 
 

@@ -3,24 +3,19 @@
 Nothing here knows a visitor, so the answers need no token and any cache may keep them.
 """
 
-import re
 from importlib.resources import files
 from typing import Annotated, Any, Literal
-from urllib.parse import unquote
 
 import orjson
 from fastapi import APIRouter, Header, HTTPException, Query, Response
-from pydantic import BaseModel, ConfigDict, create_model, with_config
+from pydantic import BaseModel, ConfigDict, create_model
 from starlette.routing import Route
-from typing_extensions import TypedDict
 
 from visitprofiles.logs.classifying.beacons import REFUSED_STATUS, BeaconType
-from visitprofiles.logs.classifying.urls import decoded
-from visitprofiles.recommend import Recommendation
 from visitprofiles.roles import Service
 from visitprofiles.web.answers import LookupHandler
 from visitprofiles.web.decoding import LookupRoute
-from visitprofiles.web.schemas import AudienceMembership, Lookup
+from visitprofiles.web.schemas import Lookup, PublicAnswer
 from visitprofiles.web.static import StaticFile
 
 _LISTS = "/public/recommendations"
@@ -28,14 +23,12 @@ _LIST_CACHING = "public, max-age=30"
 """Short, so that a page that sells out soon leaves the lists."""
 _SCRIPT_CACHING = "public, max-age=3600, stale-while-revalidate=86400, stale-if-error=86400"
 """A browser that has the script goes on reporting views while the service is down."""
-_FILE_ENDING = re.compile(r"(?:/index)?\.(?:html?|php|aspx?|jsp)$")
 _PAGE_FIELDS: dict[str, Any] = {
     name: (field.annotation, field)
     for name, field in Lookup.model_fields.items()
     if name in ("page", "limit", "prefix", "host", "exclude")
 }
 """The fields of a lookup that name no visitor."""
-_documented = with_config(ConfigDict(use_attribute_docstrings=True))
 
 
 class _FromWidget(BaseModel):
@@ -48,34 +41,14 @@ class _FromWidget(BaseModel):
 PublicLookup = create_model("PublicLookup", __base__=_FromWidget, **_PAGE_FIELDS)
 
 
-@_documented
-class Link(TypedDict):
-    url: str
-    """A path on the site, which starts with one slash."""
-    title: str
-    """Plain text: the catalogue's, or else made from the path."""
-    image: str | None
-    """From the catalogue."""
-
-
-@_documented
-class PublicAnswer(TypedDict):
-    recommendations: list[Link]
-    """Best first."""
-    audiences: list[AudienceMembership]
-    """The named audiences that these pages put a session in, strongest first."""
-    holdout: float
-    """The share of visitors who must be shown none of this. The browser draws its own arm."""
-
-
 def add_public_routes(router: APIRouter, handler: LookupHandler, service: Service) -> None:
     async def public_recommendations(lookup: Annotated[PublicLookup, Query()]) -> Response:
         """The widget's list for a session that is given by its pages. The same for everyone."""
         fields = {name: getattr(lookup, name) for name in _PAGE_FIELDS}
         model = service.model
-        found = await handler.recommendations(Lookup(**fields), is_public=True)
+        found = await handler.answer(Lookup(**fields), is_public=True)
         answer = PublicAnswer(
-            recommendations=list(map(_link, found["recommendations"])),
+            recommendations=found["recommendations"],
             audiences=found["audiences"],
             holdout=model.split.share if model else 0,
         )
@@ -110,18 +83,3 @@ def widget_script() -> bytes:
     """Return widget.js without its comment lines, blank lines and indentation."""
     lines = map(bytes.strip, files(__package__).joinpath("widget.js").read_bytes().splitlines())
     return b"".join(line + b"\n" for line in lines if line and not line.startswith(b"//"))
-
-
-def _link(page: Recommendation) -> Link:
-    """The catalogue's other columns stay behind the token: they may hold a cost or a stock."""
-    path = page["url"][page["url"].index("/") :]
-    return {"url": path, "title": page["title"] or _title_of(path), "image": page["image"]}
-
-
-def _title_of(path: str) -> str:
-    """Return `/bread/rye-loaf.html` as `Rye loaf`. A path with no words at its end stays whole."""
-    last = _FILE_ENDING.sub("", path).rstrip("/").rpartition("/")[2]
-    words = re.sub(r"[-_+\s]+", " ", unquote(last)).strip()
-    if "?" in last or not any(map(str.isalpha, words)) or not words.isprintable():
-        return decoded(path)
-    return words[0].upper() + words[1:]

@@ -1,4 +1,7 @@
 import json
+import random
+import re
+from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 import pytest
@@ -7,6 +10,7 @@ from hypothesis import strategies as st
 
 from tests.support.log_lines import FORMATS, Hit, combined, outcome, parse, viewed
 from visitprofiles.logs import Kind, Pages
+from visitprofiles.logs.classifying import endpoints
 from visitprofiles.logs.classifying.urls import split_target
 from visitprofiles.settings import LogSettings
 
@@ -231,3 +235,19 @@ def test_what_a_browser_showed_as_html_is_no_file_and_no_api(target, is_page):
 
     assert views("document", "text/html; charset=utf-8") == is_page
     assert views("document", "application/json") == views("script", "text/html") == 0
+
+
+def test_ordinary_paths_get_what_the_rules_would_give_them():
+    rng, source = random.Random(0), Path(endpoints.__file__).read_text()
+    named = [*re.findall(r"[\w.-]+", source), *endpoints.NAMES_IN_RULES, "recommendations", "PDF"]
+    lines = []
+    for _ in range(20_000):
+        words = [rng.choice([rng.choice(named), "tea", "Green-12", "html"]) for _ in range(3)]
+        path = "/" + "".join(word + rng.choice("/////..x") for word in words[: rng.randrange(3)])
+        path += words[2] + rng.choice(["", "", "", "/", ".", "//", "?p=1", "%20", " ", "#/a"])
+        line = FORMATS[rng.choice(["combined", "combined with host", "IIS"])](Hit(path))
+        lines.append(line.replace(" 200 ", rng.choice([" 200 ", " 200 ", " 404 ", " 503 "])))
+    # Any pattern makes the parser run the rules on every path.
+    ours, plain = parse(*lines), parse(*lines, exclude_pages=("^never$",))
+    assert ours.outcomes == plain.outcomes
+    assert ours.views.equals(plain.views)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.advice import Adviser
 from visitprofiles.logs.classifying.cache import VerdictCache
+from visitprofiles.logs.classifying.ordinary_paths import OrdinaryPaths
 from visitprofiles.logs.classifying.pages import Pages
 from visitprofiles.logs.classifying.referrers import Referrers
 from visitprofiles.logs.classifying.requests import Requests
@@ -91,7 +92,11 @@ class LogParser:
         self._clocks, self._advising = LateClocks(), threading.Lock()
         pages, self._visitors = Pages(settings), Visitors(settings)
         requests, referrers = Requests(pages, settings.goal), Referrers(pages, settings)
-        self._requests = VerdictCache.of_values(requests.classify, _CACHED_URLS)
+        if OrdinaryPaths.exist_under(settings):
+            paths = OrdinaryPaths(requests)
+            self._requests = VerdictCache(paths.classify, paths.fields, _CACHED_URLS)
+        else:
+            self._requests = VerdictCache.of_values(requests.classify, _CACHED_URLS)
         self._referrers = VerdictCache.of_values(referrers.classify, _CACHED_URLS)
         self._clients = VerdictCache(self._visitors.classify, VISITOR_FIELDS, _CACHED_VISITORS)
 

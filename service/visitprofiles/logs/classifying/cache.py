@@ -49,16 +49,17 @@ class Found(NamedTuple):
 class VerdictCache:
     """Calls `classify` for the lines whose `fields` hold values that it has not seen lately.
 
-    At `capacity`, a power of two, the cache is emptied. Threads can share it.
+    At `capacity` the cache is emptied. Threads can share it.
     """
 
     def __init__(
         self, classify: Callable[[Lines, Ints], Columns], fields: Sequence[Field], capacity: int
     ) -> None:
-        self._classify, self._fields, self._capacity = classify, np.array(fields), capacity
+        self._classify, self.fields, self._capacity = classify, fields, capacity
+        self._numbers = np.array(fields)
         self._seeds = np.frombuffer(secrets.token_bytes(24), np.uint64).copy()
         self._lock = threading.Lock()
-        self._clear(0)
+        self._clear()
 
     @classmethod
     def of_values(cls, classify: Callable[..., Any], capacity: int) -> Self:
@@ -76,40 +77,43 @@ class VerdictCache:
 
     def look_up(self, lines: Lines, rows: Ints) -> Found:
         entries, new = np.empty((2, len(rows)), np.int64)
-        _hash_fields(lines.text, lines.spans, rows, self._fields, self._seeds, entries)
+        _hash_fields(lines.text, lines.spans, rows, self._numbers, self._seeds, entries)
         with self._lock:
-            if self._size + len(rows) > len(self._verdicts) or self._text_bytes > _MAX_TEXT_BYTES:
-                self._clear(max(self._capacity, 1 << len(rows).bit_length()))
-            if 2 * (self._size + len(rows)) > len(self._table):
-                self._grow_table(2 << (self._size + len(rows)).bit_length())
+            if self._size + len(rows) >= self._capacity or self._text_bytes > _MAX_TEXT_BYTES:
+                self._clear()
+            if self._size + len(rows) > len(self._verdicts):
+                self._grow(1 << (self._size + len(rows) - 1).bit_length())
             if count := _find_entries(self._table, self._size, entries, new):
                 self._add(lines, rows[new[:count]])
             return Found(entries, self._verdicts, self._texts)
 
     def _add(self, lines: Lines, rows: Ints) -> None:
         # Until the verdicts are in, the cache counts as full: a failure then leaves none behind.
-        added, self._size = slice(self._size, self._size + len(rows)), len(self._verdicts)
+        added, self._size = slice(self._size, self._size + len(rows)), self._capacity
         for name, values in self._classify(lines, rows).items():
             if name in _NUMBERS:
                 self._verdicts[name][added] = values
             else:
-                if not len(self._texts):
-                    self._texts = np.empty(len(self._verdicts), object)
+                if len(self._texts) < len(self._verdicts):
+                    room = len(self._verdicts) - len(self._texts)
+                    self._texts = np.append(self._texts, np.empty(room, object))
                 self._texts[added] = np.fromiter(values, object)
                 self._text_bytes += sum(map(len, values))
         self._size = added.stop
 
-    def _grow_table(self, slots: int) -> None:
-        """It is at most half full, and small enough for the processor's cache while it can be."""
-        used = self._table[self._table[:, 0] != 0]
-        digests, self._table = np.empty(self._size, np.int64), np.zeros((slots, 2), np.int64)
-        digests[used[:, 1]] = used[:, 0]
+    def _grow(self, room: int) -> None:
+        """Small arrays cost fewer page faults, and stay in the processor's cache."""
+        verdicts = np.zeros(room, VERDICT)
+        verdicts.view(np.uint64)[: self._verdicts.nbytes // 8] = self._verdicts.view(np.uint64)
+        (used,), digests = self._table[:, 0].nonzero(), np.empty(self._size, np.int64)
+        digests[self._table[used, 1]] = self._table[used, 0]
+        self._table, self._verdicts = np.zeros((2 * room, 2), np.int64), verdicts
         _find_entries(self._table, 0, digests, np.empty_like(digests))
 
-    def _clear(self, capacity: int) -> None:
+    def _clear(self) -> None:
         """The arrays are new, as another thread may still read the old ones."""
-        self._table = np.zeros((1, 2), np.int64)
-        self._verdicts, self._texts = np.zeros(capacity, VERDICT), np.empty(0, object)
+        self._table, self._verdicts = np.zeros((2, 2), np.int64), np.zeros(1, VERDICT)
+        self._texts = np.empty(0, object)
         self._size, self._text_bytes = 0, 0
 
 

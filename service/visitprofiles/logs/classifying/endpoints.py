@@ -102,10 +102,16 @@ _PROBE_SEGMENT = re.compile(
     r"|(?:php_?info|eval-stdin|wp-config|setup-config|adminer|xmlrpc)\.php.*|wlwmanifest\.xml"
     r"|(?:backup|dump|db|database)\.sql|[\w.-]+\.(?:env|bak)"
 )
-_MISSING_PAGES = ("th1s_1s_a_4o4", "404testpage", "nmaplowercheck")
+MISSING_PAGES = ("th1s_1s_a_4o4", "404testpage", "nmaplowercheck")
 """How the names begin by which scanners learn what a site's error page looks like."""
 _ATTACKED_FORMS = _set("wp-login.php wp-comments-post.php wp-trackback.php")
 _ATTACKED_FOLDERS = _set("administrator phpmyadmin")
+NAMES_IN_RULES = frozenset(["txt"]).union(
+    *(_EMBEDDED_ENDINGS, _DOWNLOAD_ENDINGS, _MACHINE_ENDINGS, _ASSET_FOLDERS),
+    *(_MACHINE_FIRST, _MACHINE_ALONE, _MACHINE_ANYWHERE, _MACHINE_LAST),
+)
+"""A path is a page if it has no word of these, no segment that starts with a dot, and none of
+MISSING_PAGES. `ordinary_paths` relies on that."""
 _CACHED_PATHS = 1024
 """Many new URLs differ from a recent one only in their query."""
 
@@ -149,7 +155,7 @@ def _non_page_by_path(path: str, is_document: bool) -> NonPage | None:
         return DOWNLOAD if ending or path[-1] == "/" else EMBEDDED
     if ending in _DOWNLOAD_ENDINGS and path[-1] != "/":
         return DOWNLOAD
-    if last.startswith(_MISSING_PAGES):
+    if last.startswith(MISSING_PAGES):
         return _PROBE
     is_named = (stem if ending in _SCRIPT_ENDINGS else last) in _MACHINE_LAST or (
         "/api/" in whole and not is_document and _VERSIONED_API.search(whole)

@@ -1,6 +1,7 @@
 """Finds fields that lie inside others, or where a format's name for the place misleads."""
 
 import re
+from array import array
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
@@ -9,15 +10,10 @@ import numpy as np
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.formats.fields import Field, LogFormat, chosen_names
 from visitprofiles.logs.formats.shapes import ADDRESS, HOST, PRIVATE, header_of
-from visitprofiles.logs.scanning.lines import Lines
+from visitprofiles.logs.scanning.forwarded_for import find_chains
+from visitprofiles.logs.scanning.lines import Lines, lengths_of
 from visitprofiles.settings import LogSettings
 
-# A lone private address with a port is the upstream server, not a client.
-_CHAIN = re.compile(
-    rb'[ =]"(?!(?:10|127|172|192)\.[0-9.]+:[0-9]+")'
-    rb'((?:(?:[^",\\]|\\.)*+,)*+ ?(?:[0-9]{1,3}(?:\.[0-9]{1,3}){3}(?::[0-9]+)?'
-    rb'|\[?[0-9a-fA-F]{0,4}:[0-9a-fA-F]{0,4}:[0-9a-fA-F:.\]]*+))"'
-)
 _TRAEFIK_TAIL = re.compile(rb' [0-9]+ "[^"]*" "[^"]*" [0-9]+ms$')
 _BROWSER = re.compile(rb'"(Mozilla/(?:[^"\\]|\\.)*+)"')
 _SWAPPED = [Field.REFERRER, Field.USER_AGENT]
@@ -40,31 +36,38 @@ class EmbeddedFields:
         self._chain_field = chosen_names(settings).get("http_x_forwarded_for", Field.FORWARDED_FOR)
         self._cookie = None
         if settings.visitor_cookie:
+            # `re` is ten times as fast with the fixed text first.
             name = re.escape(settings.visitor_cookie.encode())
-            before = rb"(?:(?<![\w.-])|(?<=%20)|(?<=%2520))"
-            self._cookie = re.compile(before + name + rb'=(?:\\"|\\x22)?([^;"|}\\\s]+)')
+            start = rb"%s(?:(?<![\w.-]%s)|(?<=%%20%s)|(?<=%%2520%s))" % ((name,) * 4)
+            self._cookie = re.compile(start + rb'=(?:\\"|\\x22)?([^;"|}\\\s]+)')
 
     def fill(self, lines: Lines, rows: Ints) -> None:
         """Point the spans of `rows` at what is found."""
-        tailed = rows[lines.spans[rows, Field.TAIL, 0] > 0]
-        if len(tailed := tailed[self._has_open_tail[lines.formats[tailed]]]):
-            _copy(_CHAIN, lines, tailed, Field.TAIL, self._chain_field)
+        if len(tailed := self._in_open_formats(lines, _having(lines, rows, Field.TAIL))):
+            find_chains(lines.text, lines.spans, tailed, int(self._chain_field))
             _mend_agents(lines, tailed)
         # Some formats have the agent before the referrer.
-        swapped = rows[lines.text[lines.spans[rows, Field.REFERRER, 0]] == ord("M")]
-        for row in swapped[self._has_open_tail[lines.formats[swapped]]].tolist():
+        swapped = rows[lines.text.take(lines.spans[:, Field.REFERRER, 0][rows]) == ord("M")]
+        for row in self._in_open_formats(lines, swapped).tolist():
             first, second = (lines.value(row, field) for field in _SWAPPED)
             if first.startswith(b"Mozilla/") and second.startswith((b"http", b"-")):
                 lines.spans[row, _SWAPPED] = lines.spans[row, _SWAPPED[::-1]]
         if self._cookie:
             for source in (Field.TAIL, Field.COOKIE):
-                having = rows[lines.spans[rows, source, 0] > 0]
-                _copy(self._cookie, lines, having, source, Field.VISITOR_ID)
+                _copy(self._cookie, lines, _having(lines, rows, source), source, Field.VISITOR_ID)
+
+    def _in_open_formats(self, lines: Lines, rows: Ints) -> Ints:
+        return rows[self._has_open_tail[lines.formats[rows]]] if len(rows) else rows
+
+
+def _having(lines: Lines, rows: Ints, field: Field) -> Ints:
+    return rows[lines.spans[:, field, 0][rows] > 0]
 
 
 def _mend_agents(lines: Lines, rows: Ints) -> None:
     """Where the agent's place holds no browser, the format may only look like combined."""
-    rows = rows[lines.text[lines.spans[rows, Field.USER_AGENT, 0]] != ord("M")]
+    if not len(rows := rows[lines.text[lines.spans[rows, Field.USER_AGENT, 0]] != ord("M")]):
+        return
     for row, match in _found(_BROWSER, lines, rows, Field.TAIL):
         first, second = lines.value(row, Field.REFERRER), lines.value(row, Field.USER_AGENT)
         if second.startswith(b"http") or (second == b"-" and not first.startswith(b"http")):
@@ -105,23 +108,22 @@ def read_captures(lines: Lines, rows: Ints) -> None:
 
     An empty one is taken for a missing referrer, which is by far the likeliest.
     """
-    found, text = [], lines.text.data
-    for row, start, end in zip(
-        rows.tolist(), *lines.spans[rows, Field.COOKIE].T.tolist(), strict=True
-    ):
-        for field, (first, last) in _captures(bytes(text[start:end][:_MAX_CAPTURE_BYTES])):
-            found.append((row, field, start + first, start + last))
-    if len(table := np.array(found)):
-        lines.spans[table[:, 0], table[:, 1]] = table[:, 2:]
+    starts, ends = lines.spans[rows, Field.COOKIE].T.astype(np.int64)
+    places = map(slice, starts.tolist(), np.minimum(ends, starts + _MAX_CAPTURE_BYTES).tolist())
+    found = list(map(_captures, map(lines.text.tobytes().__getitem__, places)))
+    table = np.frombuffer(b"".join(found), np.int16).reshape(-1, 3)
+    owners = np.repeat(np.arange(len(rows)), lengths_of(found) // (3 * table.itemsize))
+    lines.spans[rows[owners], table[:, 0]] = table[:, 1:] + starts[owners, None]
 
 
 @lru_cache(_MAX_CAPTURES)
-def _captures(captured: bytes) -> list[tuple[int, tuple[int, int]]]:
+def _captures(captured: bytes) -> bytes:
+    """Return (field, start, end) for each header, in 16-bit numbers."""
     found: dict[int, tuple[int, int]] = {}
     text, empty = captured.decode("latin-1"), None
     response = text.find("} {")
     for match in _CAPTURE.finditer(text):
-        field, is_response = header_of(match[0]), 0 <= response < match.start()
+        field, is_response = _header_of(match[0]), 0 <= response < match.start()
         if is_response:
             if field is Field.CONTENT_TYPE:
                 found[field] = match.span()
@@ -132,7 +134,10 @@ def _captures(captured: bytes) -> list[tuple[int, tuple[int, int]]]:
     if empty:
         found.setdefault(Field.REFERRER, empty)
     found.pop(Field.COOKIE, None)
-    return list(found.items())
+    return array("h", [each for field, span in found.items() for each in (field, *span)]).tobytes()
+
+
+_header_of = lru_cache(_MAX_CAPTURES)(header_of)
 
 
 def unescape_once(lines: Lines, rows: Ints) -> None:

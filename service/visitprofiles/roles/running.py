@@ -18,8 +18,10 @@ from visitprofiles.sources import ModelTopic, SessionTopic, Source
 
 _POLL_SECONDS = 0.5
 """How long a server may take to notice a new model."""
-_TIMER_SECONDS = 0.05
-"""Short enough to catch any stall of the event loop that a lookup would notice."""
+_CHORES_SECONDS = 2
+"""Between checks of the store's identity, and trims of its oldest chunks."""
+_SERVING_TIMER_SECONDS, _OTHER_TIMER_SECONDS = 0.05, 0.5
+"""Short enough to catch any stall of the event loop that a lookup, or a heartbeat, would notice."""
 _log = logging.getLogger(__name__)
 
 
@@ -56,13 +58,14 @@ async def _after_catalogue(service: Service, loop: Loop, stop: asyncio.Event) ->
 
 async def _follow_store(service: Service, stop: asyncio.Event) -> None:
     """Follow the rules and the model, expire old chunks, and mark a wiped store as ours again."""
-    throttle = Throttle()
+    throttle, chores = Throttle(), Throttle(_CHORES_SECONDS)
 
     async def step() -> None:
-        await service.store.verify()
+        if chores.allows("chores"):
+            await service.store.verify()
+            if service.roles != {"serve"}:
+                await service.store.trim((max(now_ms() - service.settings.max_window_ms, 0), 0))
         await service.rules.follow()
-        if service.roles != {"serve"}:
-            await service.store.trim((max(now_ms() - service.settings.max_window_ms, 0), 0))
         if service.roles != {"ingest"}:
             try:
                 await service.load_newer_model()
@@ -74,7 +77,8 @@ async def _follow_store(service: Service, stop: asyncio.Event) -> None:
 
 
 async def _measure_loop_delay(service: Service, stop: asyncio.Event) -> None:
+    seconds = _SERVING_TIMER_SECONDS if "serve" in service.roles else _OTHER_TIMER_SECONDS
     while not stop.is_set():
-        due = time.monotonic() + _TIMER_SECONDS
-        await asyncio.sleep(_TIMER_SECONDS)
+        due = time.monotonic() + seconds
+        await asyncio.sleep(seconds)
         service.metrics.loop_delay_seconds.observe(max(time.monotonic() - due, 0))

@@ -3,6 +3,7 @@
 import asyncio
 import random
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -22,12 +23,15 @@ _CONCURRENT_CALLS = 2
 """Redis works on one while the next is packed."""
 
 
+class _Call(NamedTuple):
+    first_key: str
+    commands: list[Command]
+
+
 class OpenSessionWriter:
     def __init__(self, connection: RedisConnection, site: str, ttl_ms: int) -> None:
         self._connection = connection
-        self._prefixes = pl.Series(
-            open_session_prefix(site, tag) for tag in range(OPEN_SESSION_TAGS)
-        )
+        self._prefixes = [open_session_prefix(site, tag) for tag in range(OPEN_SESSION_TAGS)]
         self._ttl_ms = ttl_ms
 
     async def write(self, views: pl.DataFrame, now_ms: int) -> None:
@@ -36,41 +40,41 @@ class OpenSessionWriter:
         waiting = iter(calls)
 
         async def writer() -> None:
-            for key, commands in waiting:
-                await self._connection.pipeline(key, commands)
+            for call in waiting:
+                await self._connection.pipeline(*call)
 
         writers = [writer() for _ in calls[:_CONCURRENT_CALLS]]
         for failure in filter(None, await asyncio.gather(*writers, return_exceptions=True)):
             raise failure
 
-    def _calls(self, views: pl.DataFrame, since_ms: int) -> list[tuple[str, list[Command]]]:
-        """Return the first key and the scripts of each call. A script keeps to one hash tag."""
+    def _calls(self, views: pl.DataFrame, since_ms: int) -> list[_Call]:
         rows = open_rows(views, since_ms)
         visitors = views["visitor"].to_numpy()[rows]
         rest, tags = np.divmod(visitors, OPEN_SESSION_TAGS)
         order = np.argsort(tags * (2**64 // OPEN_SESSION_TAGS) + rest)
-        rows, visitors, tags = rows[order], visitors[order], tags[order]
+        rows, visitors = rows[order], visitors[order]
+        times_ms, pages = views["time_ms"].to_numpy()[rows], open_pages(views, rows)
+        parts = (slice(at, at + _VIEWS_PER_CALL) for at in range(0, len(rows), _VIEWS_PER_CALL))
+        return [self._call(visitors[part], times_ms[part], pages[part]) for part in parts]
 
-        words = ["0"] * (2 * len(rows))
-        times = views["time_ms"].gather(rows).cast(pl.String)
-        words[1::2] = (times + open_pages(views, rows)).to_list()
+    def _call(self, visitors: Ints, times_ms: Ints, pages: pl.Series) -> _Call:
+        """The views are sorted by hash tag and visitor. A script keeps to one tag."""
+        words = ["0"] * (2 * len(visitors))
+        words[1::2] = [
+            f"{ms}{page}" for ms, page in zip(times_ms.tolist(), pages.to_list(), strict=True)
+        ]
         firsts = _run_starts(visitors)
-        counts = np.diff(firsts, append=len(rows)).astype(np.uint8).tobytes()
-        names = self._prefixes.gather(tags[firsts]) + pl.Series(visitors[firsts]).cast(pl.String)
-        keys = names.cast(pl.Binary).to_list()
+        counts = np.diff(firsts, append=len(visitors)).astype(np.uint8).tobytes()
+        keys = [f"{self._prefixes[it % OPEN_SESSION_TAGS]}{it}" for it in visitors[firsts].tolist()]
 
-        calls: list[tuple[str, list[Command]]] = []
-        bounds, turn = np.append(_run_starts(tags), len(rows)), random.randrange(16)
-        key_bounds = firsts.searchsorted(bounds).tolist()
-        for (start, end), own in zip(pairwise(bounds.tolist()), pairwise(key_bounds), strict=True):
-            if start % _VIEWS_PER_CALL == 0:
-                calls.append((keys[own[0]].decode(), []))
+        bounds = np.append(_run_starts(visitors % OPEN_SESSION_TAGS), len(visitors))
+        key_bounds = pairwise(firsts.searchsorted(bounds).tolist())
+        commands, turn = [], random.randrange(16)
+        for (start, end), (first, last) in zip(pairwise(bounds.tolist()), key_bounds, strict=True):
             members = orjson.dumps(words[2 * start : 2 * end])
-            arguments = members, counts[slice(*own)], self._ttl_ms, MAX_OPEN_VIEWS, turn + start
-            calls[-1][1].append(
-                script_command(scripts.ADD_OPEN_VIEWS, keys[slice(*own)], arguments)
-            )
-        return calls
+            arguments = members, counts[first:last], self._ttl_ms, MAX_OPEN_VIEWS, turn + start
+            commands.append(script_command(scripts.ADD_OPEN_VIEWS, keys[first:last], arguments))
+        return _Call(keys[0], commands)
 
 
 def _run_starts(values: Ints) -> Ints:

@@ -4,22 +4,20 @@ A script does not roll back. Its `#!lua` line makes a full Redis refuse it befor
 """
 
 ADD_OPEN_VIEWS = """#!lua
--- KEYS: visitors. ARGV: the scores and members of all as JSON, a byte for each visitor with its
--- number of views, the time to live, the cap, and a random number.
-local call, byte = redis.call, string.byte
-local words, counts, ttl = cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
-local last, untrimmed, at = '-' .. (ARGV[4] + 1), ARGV[5] % 16, 0
+local call, words, counts, ttl = redis.call, cjson.decode(ARGV[1]), ARGV[2], ARGV[3]
+local at, turn = 0, ARGV[5] % 16
 for i, key in ipairs(KEYS) do
-  local count = byte(counts, i)
+  local count = counts:byte(i)
   call('ZADD', key, unpack(words, at + 1, at + 2 * count))
   call('PEXPIRE', key, ttl)
-  at, untrimmed = at + 2 * count, untrimmed + count
-  -- Few visitors are near the cap, so only the one with every 16th view is trimmed.
-  if untrimmed >= 16 then
-    call('ZREMRANGEBYRANK', key, '0', last)
-    untrimmed = untrimmed % 16
-  end
+  if turn + count >= 16 then call('ZREMRANGEBYRANK', key, '0', -1 - ARGV[4]) end
+  at, turn = at + 2 * count, (turn + count) % 16
 end
+"""
+"""KEYS: visitors. ARGV: the scores and members of all as JSON, a byte for each visitor with its
+number of views, the time to live, the cap, and a random number.
+
+Few visitors are near the cap, so only the one with every 16th view is trimmed.
 """
 
 APPEND = """#!lua

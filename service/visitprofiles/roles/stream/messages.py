@@ -14,8 +14,9 @@ from visitprofiles.experiment.arms import Arm
 from visitprofiles.model import Model
 from visitprofiles.profiles.audiences import AudienceClassifier
 from visitprofiles.profiles.message import Part
-from visitprofiles.profiles.session_table import json_lines, labelled_sessions, strongest_first
+from visitprofiles.profiles.session_table import labelled_sessions, strongest_first
 from visitprofiles.sessions import Window
+from visitprofiles.sessions.export import json_lines
 from visitprofiles.sessions.goals import Conversions
 from visitprofiles.settings import Settings
 from visitprofiles.sources import SessionRecord

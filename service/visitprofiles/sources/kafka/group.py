@@ -12,6 +12,9 @@ from visitprofiles.settings import ServiceSettings
 from visitprofiles.sources.kafka.cluster import REQUEST_SECONDS, close_client
 from visitprofiles.sources.kafka.wire import drop_dead_brokers
 
+_IDLE_MS = 10_000
+"""The consumer has nothing to fetch, so it need seldom look. A rebalance or an error wakes it."""
+
 
 class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     """A consumer that keeps its partitions paused: `fetching` reads them."""
@@ -24,6 +27,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             **options | timeout,
             group_id=group,
             enable_auto_commit=False,
+            consumer_timeout_ms=_IDLE_MS,
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(1000, session_ms // 4),
         )
@@ -76,7 +80,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         """Keep the membership alive. Polling is also how aiokafka hands over its errors."""
         try:
             while True:
-                await self._consumer.getmany(timeout_ms=1000)
+                await self._consumer.getmany(timeout_ms=_IDLE_MS)
         finally:
             self.partitions = None
 

@@ -83,6 +83,8 @@ def main() -> None:
     gc.set_threshold(200_000)  # Imports and batches make many objects, and few cycles.
     # Our matrices are small, and OpenBLAS's threads spin for 0.1 s after each product.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Once glibc has freed a large block, it keeps smaller ones and spares their page faults.
+    bytes(31 << 20)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write pipes in a legacy code page.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:

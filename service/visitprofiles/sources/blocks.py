@@ -51,12 +51,13 @@ class Blocks:
 
     def _batch(self, *parts: bytes | memoryview) -> list[bytes]:
         block = b"".join([self._header, *parts])
-        at = block.rfind(_HEADER) if b"#" in block else -1
-        while at > 0 and block[at - 1] not in b"\n\xbf":  # \xbf ends a byte-order mark.
-            at = block.rfind(_HEADER, 0, at)
-        if at >= 0:
-            names = block[at + len(_HEADER) : at + MAX_LINE_BYTES].partition(b"\n")[0]
-            self._header = REPEATED_HEADER + names + b"\n"
+        at = len(block)
+        while (at := block.rfind(b"#", 0, at)) >= 0:  # A search for one byte is far the quickest.
+            at = block.rfind(b"\n", 0, at) + 1
+            if block.startswith((_HEADER, codecs.BOM_UTF8 + _HEADER), at):
+                names = block[at : at + MAX_LINE_BYTES].partition(b"\n")[0].partition(_HEADER)[2]
+                self._header = REPEATED_HEADER + names + b"\n"
+                break
         return [block]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from typing import Any, Self, TypeAlias
 
+import hiredis
 from redis.asyncio import RedisCluster
 from redis.exceptions import OutOfMemoryError
 
@@ -14,7 +15,7 @@ from visitprofiles.settings import ServiceSettings
 from visitprofiles.store.contract import StoreUnavailable
 from visitprofiles.store.discovery import FAILURES, Discovery, node_names
 
-Command: TypeAlias = Sequence[Any]
+Command: TypeAlias = tuple[Any, ...]
 
 _DEADLINE_SECONDS = 5.0
 """Time enough to send the largest model, and a third of what ingest may take to resume."""
@@ -90,6 +91,8 @@ class RedisConnection:
         """Send `commands` together, and not atomically. They wait their turn at `key`'s shard."""
 
         async def send(client: Any) -> Any:
+            if not isinstance(client, RedisCluster):
+                return await _send_packed(client.connection_pool, commands)
             if len(commands) == 1:
                 return [await client.execute_command(*commands[0])]
             pipeline = client.pipeline(transaction=False)
@@ -144,6 +147,19 @@ class RedisConnection:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
+
+
+async def _send_packed(pool: Any, commands: Sequence[Command]) -> list[Any]:
+    """The client's own pipeline takes four times as long, which only a cluster's routing needs."""
+    connection = await pool.get_connection()
+    try:
+        await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+        return [await connection.read_response() for _ in commands]
+    except BaseException:
+        await connection.disconnect(nowait=True)  # Other replies may be on their way.
+        raise
+    finally:
+        await pool.release(connection)
 
 
 async def _close_when_idle(client: Any) -> None:

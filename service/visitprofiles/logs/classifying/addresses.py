@@ -160,6 +160,8 @@ def client_of(chain: bytes, trusted: Networks) -> bytes | None:
     Whatever stands further left is the client's own claim. A hop that is no address ends the walk
     at the proxy which reported it.
     """
+    if 0 < len(chain) < 40 and (client := _bare(chain.decode("latin-1"))):
+        return client
     client = None
     for hop in reversed(chain.split(b",")):
         if (hop := hop.strip(b" +")) in (b"", b"-"):

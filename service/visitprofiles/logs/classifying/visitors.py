@@ -1,5 +1,6 @@
 """Who made a request, as keyed hashes."""
 
+from functools import lru_cache
 from operator import add
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
@@ -41,12 +42,12 @@ VISITOR_FIELDS = (
 )
 
 _CDNS = ("cloudflare", "fastly")
-_CACHED_AGENTS = 1 << 16
+_CACHED_AGENTS, _LOOKED_UP_AGENTS = 1 << 16, 1024
 _MAX_LOGGED_AGENT_BYTES = 2048
 _MAX_PROXIES = 32
 """More trusted addresses than this among the clients are an intranet's people."""
 _COLUMNS = "refusal visitor address network agent flags stand_in device browser"
-_NO_ID = {b"", b"-", b"null", b"undefined", b"deleted"}
+_NO_ID = {b"-", b"null", b"undefined", b"deleted"}
 
 
 class _AgentVerdict(NamedTuple):
@@ -87,11 +88,11 @@ class Visitors:
         visitor_id: str | None = None,
     ) -> int | None:
         """Return the visitor that ingest makes of these values, or None if they name nobody."""
-        if (given := _clean_id(_encoded(visitor_id))) is not None:
+        if visitor_id and (given := _clean_id(_encoded(visitor_id))):
             return self._by_id(given)
         if (client := client_of(_encoded(address), self._trusted)) is None:
             return None
-        return self._by_browser(client + agent_identity(decoded_agent(_encoded(user_agent))))
+        return self._by_browser(client + _identity((user_agent or "")[:_MAX_LOGGED_AGENT_BYTES]))
 
     def address_and_agent(self, address: str, user_agent: str | None) -> tuple[int, int]:
         """Return what the columns of those names hold for a client, or zeros for a robot."""
@@ -167,6 +168,11 @@ def _encoded(text: str | None) -> bytes:
     return (text or "").encode(errors="replace")
 
 
-def _clean_id(logged: bytes) -> bytes | None:
+@lru_cache(_LOOKED_UP_AGENTS)
+def _identity(user_agent: str) -> bytes:
+    return agent_identity(decoded_agent(_encoded(user_agent)))
+
+
+def _clean_id(logged: bytes) -> bytes:
     given = unquote_to_bytes(unescape(logged)).strip(b' "')
-    return None if given in _NO_ID else given
+    return b"" if given in _NO_ID else given

@@ -42,7 +42,13 @@ async def erase(person: Person, settings: Settings, store: Store) -> Erased:
     visitors = Visitors(shared.with_rules(rules.text) if rules else settings)
     named = _named(person, visitors)
     window = await _StoredWindow.read(store)
-    own = window.rows(_VISITOR.is_in(_unsigned(named)))
+    address, agent = 0, 0
+    if person.ip and not person.visitor_id:
+        address, agent = visitors.address_and_agent(person.ip, person.user_agent)
+    is_named = _VISITOR.is_in(_unsigned(named))
+    is_same = pl.col("address").eq(address) & pl.col("agent").eq(agent) & pl.lit(address > 0)
+    rows = window.rows(is_named | is_same)
+    own = rows.filter(is_named)
     if person.ip and not (person.user_agent or person.visitor_id or len(own)) and window.has_agents:
         raise UserError("This site's visitors are an address and an agent. Add --user-agent.")
 
@@ -51,22 +57,18 @@ async def erase(person: Person, settings: Settings, store: Store) -> Erased:
     browsers = own.filter(HAS_ID, pl.col("address") > 0).select(_BROWSER).unique()
     other_forms = [(address, agent, False) for address, agent in browsers.rows()]
     if len(browsers):
-        nearby = window.rows(pl.col("address").is_in(browsers["address"].implode()))
-        joined = join_first_requests(nearby, settings.timeout_ms)["visitor"].is_in(_unsigned(named))
-        firsts = nearby.filter(joined).group_by("visitor").agg(_TIME.max())
+        rows = window.rows(is_named | pl.col("address").is_in(browsers["address"].implode()))
+        joined = join_first_requests(rows, settings.timeout_ms).select(is_named).to_series()
+        firsts = rows.filter(joined).group_by("visitor").agg(_TIME.max())
         until_ms = dict(firsts.rows()) | until_ms
 
-    with_ids = 0
-    if person.ip and not person.visitor_id:
-        address, agent = visitors.address_and_agent(person.ip, person.user_agent)
-        is_same = pl.col("address").eq(address) & pl.col("agent").eq(agent)
-        with_ids = len(window.rows(is_same & HAS_ID & IS_VIEW).unique()) if address else 0
-        other_forms += [(address, agent, True)] if address and not with_ids else []
+    with_ids = len(rows.filter(is_same, HAS_ID, IS_VIEW).unique())
+    other_forms += [(address, agent, True)] if address and not with_ids else []
 
     await shared.erasures.add(until_ms, other_forms)
     open_views = await store.remove_open_views(until_ms)
     limits = [_VISITOR.eq(pl.lit(it, pl.UInt64)) & _TIME.le(ms) for it, ms in until_ms.items()]
-    found = window.rows(pl.any_horizontal(limits)).unique()
+    found = rows.filter(pl.any_horizontal(limits)).unique()
     views = len(found.filter(IS_VIEW))
     return Erased(open_views, views, len(found) - views, with_ids)
 

@@ -30,6 +30,8 @@ _LOOP = "sessions"
 _TICK_SECONDS = 0.1
 _PIECE_SESSIONS = 10_000
 """Sent, and after a failure sent again, together: a few megabytes."""
+_TABLE_SESSIONS = 5 * _PIECE_SESSIONS
+"""Messages are made for so many at a time, since that takes three times the memory that they do."""
 _GRACE_MS = 60_000
 """A session has finished this long after its timeout, so that few are sent again for late lines."""
 _FULL_WINDOWS = 2
@@ -126,12 +128,13 @@ class Outbox:
     ) -> list[_Piece]:
         settings, sessions = self._service.rules.settings, window.sessions
         reached = Conversions.of(sessions, window.goal_hits, settings.timeout_ms).reached
-        if (news := tracker.news(window, among, reached)).is_empty():
-            return []
-        table = message_table(window, news, reached, model, settings)
         views, start_ms = pl.col("message").struct["views"].sum(), pl.col("time_ms").min()
-        parts = table.iter_slices(_PIECE_SESSIONS)
-        return [_Piece(part, *part.select(views, start_ms).row(0)) for part in parts]
+        pieces = []
+        for news in tracker.news(window, among, reached).iter_slices(_TABLE_SESSIONS):
+            table = message_table(window, news, reached, model, settings)
+            parts = table.iter_slices(_PIECE_SESSIONS)
+            pieces += [_Piece(part, *part.select(views, start_ms).row(0)) for part in parts]
+        return pieces
 
     def _drop_overflow(self) -> None:
         room, lost = _FULL_WINDOWS * self._service.settings.max_window_views, 0

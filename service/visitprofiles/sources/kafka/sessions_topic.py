@@ -11,10 +11,11 @@ from visitprofiles.settings import ServiceSettings
 from visitprofiles.sources.contract import SessionRecord
 from visitprofiles.sources.kafka.cluster import Cluster, MissingTopic, at_start, attempt
 from visitprofiles.sources.kafka.producing import create_topic, open_producer, safe_replicas
+from visitprofiles.sources.kafka.wire import compress_now
 
 _PARTITIONS = 6
-_BATCH_BYTES = 1 << 16
-"""The event loop compresses each batch, which takes a millisecond or two."""
+_BATCH_BYTES = 1 << 19
+"""Half of what a broker takes by default."""
 _SEND_SECONDS = 30
 
 
@@ -38,7 +39,7 @@ class SessionsTopic:
             attempt(self._settings, _SEND_SECONDS),
         ):
             partitions = sorted(await producer.partitions_for(self._name))
-            # Awaiting each keeps a partition's records in order, and the loop free for lookups.
+            # Awaiting each keeps a partition's records in order.
             for number, batch in await asyncio.to_thread(_batches, producer, records, partitions):
                 await (await producer.send_batch(batch, self._name, partition=number))
 
@@ -65,4 +66,6 @@ def _batches(
         ):
             filling[number] = producer.create_batch()
             batches.append((number, filling[number]))
+    for _, batch in batches:
+        compress_now(batch)
     return batches

@@ -9,11 +9,15 @@ lock, so one frozen broker holds up the rest.
 import asyncio
 import math
 import struct
+import sys
 import time
 from collections.abc import Collection, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+import aiokafka.codec
 import aiokafka.conn
+import cramjam
 from aiokafka.conn import (
     AIOKafkaConnection,
     CloseReason,
@@ -180,6 +184,11 @@ class _BearerExchange(OAuthAuthenticator):  # type: ignore[misc]
 
 # Its consumer, producer and admin client have no argument for this.
 aiokafka.conn.AIOKafkaConnection = _ExpiringConnection
+# Nor for the level of compression. Its level 9 takes five times as long, to save a tenth in gzip.
+vars(sys.modules[DefaultRecordBatchBuilder.__module__]).update(
+    gzip_encode=partial(cramjam.gzip.compress, level=3),
+    lz4_encode=partial(aiokafka.codec.lz4_encode, level=0),
+)
 
 
 def parse_addresses(brokers: list[str]) -> list[Address]:
@@ -368,6 +377,14 @@ class _Fetch(Request[FetchRequestStruct | _FetchRequest12]):  # type: ignore[mis
             return version(_CONSUMER, *self._limits, 0, -1, [(self._topic, self._rows)], [], "")
         rows = [(number, offset, size) for number, _, offset, _, _, size in self._rows]
         return FetchRequest(*self._limits, [(self._topic, rows)]).build(version)
+
+
+def compress_now(batch: Any) -> None:
+    """Compress a full batch in this thread. The producer would do that on the event loop.
+
+    An idempotent producer can't send it, since it numbers each batch first.
+    """
+    batch._build()
 
 
 def limit_retries(producer: Any, seconds: float) -> None:

@@ -79,7 +79,7 @@ def cut_buckets(rows: pl.DataFrame, room: Mapping[int, int], settings: Settings)
 def excuse_lost_assets(rows: pl.DataFrame) -> pl.DataFrame:
     """Take views for people's where their assets may have been cut, so no rule misses those."""
     minute = pl.col("time_ms") // MARKER_MS
-    lost = rows.select(minute.filter(_IS_LOSS)).to_series()
+    lost = rows.select(pl.col("time_ms").filter(_IS_LOSS) // MARKER_MS).to_series()
     if lost.is_empty():
         return rows
     is_near = IS_VIEW & minute.is_in(pl.concat([lost - 1, lost, lost + 1]).implode())

@@ -416,3 +416,20 @@ def test_a_followed_table_gives_each_row_when_it_is_whole(tmp_path):
             blocks += tails.read()
     tails.close()
     assert parse(*blocks, goal=GOAL).views.equals(EXPECTED)
+
+
+def test_a_table_with_too_many_columns_is_refused_by_name():
+    names = ["time", "url", "user_id", *(f"c{number}" for number in range(2000))]
+    with pytest.raises(UserError, match="over 2,000 columns"):
+        read(",".join(names).encode() + b"\n2025-03-01T10:00:00Z,/a,ann\n")
+
+
+@pytest.mark.parametrize("write", [as_csv, lambda rows: json.dumps(rows).encode()])
+def test_properties_nested_without_end_cost_nothing_else(write):
+    deep = '{"_":' * 500 + "1" + "}" * 500
+    assert read(write([row | {"properties": deep} for row in plain()])).views.equals(EXPECTED)
+
+
+def test_endless_spellings_of_a_key_cost_only_their_own_rows():
+    odd = [{"_" * number + "url": "/odd"} for number in range(1, 1100)]
+    assert read(json.dumps([*plain(), *odd]).encode()).views.equals(EXPECTED)

@@ -52,6 +52,8 @@ _SAMPLED_ROWS = 200
 _STRAY_SHARE = 0.1
 """Up to this share of a column's values may be odd. Those cost only their own rows."""
 _SAME_TIME_MS = 1000
+_MAX_RIVALS = 16
+"""Columns that are read for one field. Each two are compared."""
 
 
 trial_scanner = lru_cache(4)(Scanner)
@@ -84,7 +86,7 @@ class EventTable:
 
     def add(self, columns: Iterable[pl.Series]) -> Iterator[bytes]:
         """Yield blocks of lines. Rows wait until some date shows whether the day comes first."""
-        table = pl.DataFrame(self._cleaned(columns))
+        table = pl.DataFrame(list(self._cleaned(columns)))
         if table.is_empty():
             return
         self._judge_columns(table)
@@ -145,7 +147,7 @@ class EventTable:
                 found[role.field].append((role.rank, name))
         ranked = {field: sorted(pairs) for field, pairs in found.items()}
         return {
-            field: [name for _, name in (pairs[:1] if pairs[0][0][0] < 0 else pairs)]
+            field: [name for _, name in (pairs[:1] if pairs[0][0][0] < 0 else pairs[:_MAX_RIVALS])]
             for field, pairs in ranked.items()
         }
 

@@ -15,6 +15,8 @@ from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
+from visitprofiles.errors import UserError
+
 IsHeader: TypeAlias = Callable[[list[str]], bool]
 
 HEAD_BYTES = 1 << 16
@@ -62,7 +64,11 @@ def find_header(start: bytes, is_header: IsHeader) -> Header | None:
             for each in (declared[1] if declared and declared[1] in _DELIMITERS else _DELIMITERS)
         ]
         for fields, delimiter in sorted(splits, key=lambda split: -len(split[0])):
-            if 0 < len(fields) <= MAX_COLUMNS and is_header([name.strip() for name in fields]):
+            if fields and is_header([name.strip() for name in fields]):
+                if len(fields) > MAX_COLUMNS:
+                    raise UserError(
+                        f"The table has over {MAX_COLUMNS:,} columns. Export only those needed."
+                    )
                 return Header(_distinct(fields), delimiter, number)
     return None
 

@@ -3,6 +3,7 @@
 A nested column gets a dotted name. Structs, lists of keys and values, and JSON in text all nest.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
@@ -11,6 +12,9 @@ from typing import Any, Protocol
 import polars as pl
 
 from visitprofiles.tables.json_entries import decode_json
+
+_MAX_KEYS = 100
+"""Wanted keys of one object. Only endless spellings of a name make more: the commonest count."""
 
 
 class Wanted(Protocol):
@@ -64,9 +68,13 @@ def _of_pairs(column: pl.Series, wanted: Wanted, prefix: str) -> Iterator[pl.Ser
 def of_objects(
     objects: Sequence[dict[str, Any]], wanted: Wanted, prefix: str = ""
 ) -> Iterator[pl.Series]:
-    for key in dict.fromkeys(chain.from_iterable(objects)):
-        if needed([name := f"{prefix}{key}"], wanted):
-            yield from _of_values([each.get(key) for each in objects], wanted, name)
+    keys = [
+        it for it in dict.fromkeys(chain.from_iterable(objects)) if needed([prefix + it], wanted)
+    ]
+    if len(keys) > _MAX_KEYS:
+        keys = sorted(keys, key=Counter(chain.from_iterable(objects)).__getitem__, reverse=True)
+    for key in keys[:_MAX_KEYS]:
+        yield from _of_values([each.get(key) for each in objects], wanted, prefix + key)
 
 
 def _of_values(values: list[Any], wanted: Wanted, name: str) -> Iterator[pl.Series]:

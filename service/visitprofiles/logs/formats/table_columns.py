@@ -10,6 +10,7 @@ from typing import NamedTuple
 from visitprofiles.logs.formats.custom import custom_keys
 from visitprofiles.logs.formats.fields import Field, by_name, chosen_names, fold
 from visitprofiles.logs.formats.json_formats import JSON_FORMATS
+from visitprofiles.logs.outcomes import MAX_JSON_DEPTH
 from visitprofiles.settings import LogSettings
 
 DATES = "date event_date day"
@@ -116,7 +117,7 @@ class ColumnNames:
         return plain_name(name) in self._roles
 
     def may_lie_within(self, name: str) -> bool:
-        return plain_name(name) in self._starts
+        return plain_name(name) in self._starts and name.count(".") < MAX_JSON_DEPTH
 
     def is_header(self, names: list[str]) -> bool:
         """Whether a row names a time, and a URL or a column that one can be nested in."""

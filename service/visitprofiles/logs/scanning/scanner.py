@@ -1,6 +1,6 @@
 """Finds each line's format and fields, whatever it is wrapped in."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -60,7 +60,7 @@ class Scanner:
         templates = [parse_template(text)[0] for _, text in envelopes] + [s for _, s in texts]
         self._steps, firsts = compile_steps(templates, chosen)
         self._envelope_steps, self._format_steps = np.split(firsts, [len(envelopes)])
-        self._json = compile_json(chosen | custom_keys(settings, chosen) | chosen)
+        self._json = cache(partial(compile_json, chosen | custom_keys(settings, chosen) | chosen))
         self._header_steps = lru_cache(_MAX_HEADERS)(self._compile_header)
         self.envelope_names = [name for name, _ in envelopes] + ["batch", "JSON"]
         self.formats: list[LogFormat] = [*(each for each, _ in texts), W3C, *JSON_FORMATS]
@@ -118,7 +118,7 @@ class Scanner:
             return lines
         lines = self._follow_headers(lines)
         if len(rows := np.flatnonzero(lines.formats == JSON)):
-            read_objects(lines, rows, self._json, len(self.formats) - len(JSON_FORMATS))
+            read_objects(lines, rows, self._json(), len(self.formats) - len(JSON_FORMATS))
         open_arrays(lines)
         wrapped = np.flatnonzero(lines.spans[:, Field.MESSAGE, 0])
         if len(wrapped) and envelopes_left:

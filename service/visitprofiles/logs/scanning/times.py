@@ -3,8 +3,8 @@
 A stamp is twice the milliseconds since 1970, plus one if the time named no zone.
 """
 
-from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
@@ -43,7 +43,8 @@ _DISORDER_MS = 120_000
 """How far back a line may be dated from the one before it: some servers log a request's start."""
 
 
-def compile_styles(styles: Iterable[str]) -> bytes:
+@lru_cache(16)
+def compile_styles(styles: tuple[str, ...]) -> bytes:
     """Return the length and the codes of each style, and then a zero."""
     compiled = b""
     for style in styles:

@@ -53,7 +53,11 @@ def stable_order(values: Ints) -> Ints:
 def top(values: Floats, limit: int) -> list[int]:
     """Return the positions of the highest values above zero, highest first."""
     positive = np.flatnonzero(values > 0)
-    return list(positive[np.argsort(-values[positive].round(9), kind="stable")[:limit]].tolist())
+    keys = -values.take(positive).round(9)
+    if len(keys) > limit:
+        near = np.flatnonzero(keys <= np.partition(keys, limit)[limit])
+        positive, keys = positive[near], keys[near]
+    return list(positive[np.argsort(keys, kind="stable")[:limit]].tolist())
 
 
 def number_keys(keys: Iterable[Hashable]) -> Ints:

@@ -36,7 +36,7 @@ def cohort_rules(visitors: VisitorFacts, end_ms: int) -> dict[str, Bools]:
     # A robot that is found no longer counts, or the people who look like it would seem robots too.
     counts = is_judged & ~rules["crawling"]
 
-    def seldom_load(cohorts: Cohorts, weights: Floats | float = 1.0) -> Bools:
+    def seldom_load(cohorts: Cohorts, weights: Floats | bool = True) -> Bools:
         observed, size = cohorts.sum(weights * (counts & loads)), cohorts.sum(weights * counts)
         expected = usual * size + tuning.PRIOR_PEOPLE
         is_seldom: Bools = observed + tuning.PRIOR_PEOPLE < tuning.ROBOT_LOADING * expected
@@ -44,7 +44,7 @@ def cohort_rules(visitors: VisitorFacts, end_ms: int) -> dict[str, Bools]:
 
     def by_agent() -> Bools:
         agents = visitors.agents
-        readers, size = agents.sum(visitors.clicks > 0), agents.sum(np.ones(len(loads)))
+        readers, size = agents.sum(visitors.clicks > 0), agents.sum(np.ones(len(loads), bool))
         is_unused = seldom_load(agents) & (agents.sum(loads) == 0)
         is_robots: Bools = is_unused | seldom_load(agents.split(from_search))
         is_robots &= readers < tuning.READERS_SHARE * size
@@ -119,7 +119,7 @@ def _people_loading(visitors: VisitorFacts, is_due: Bools) -> tuple[float, Bools
         return places.sum(hits) + usual >= tuning.ELSEWHERE * expected
 
     def share(among: Bools) -> float:
-        return float(hits[among].sum() / (weights[among].sum() + 1))
+        return float(hits.compress(among).sum() / (weights.compress(among).sum() + 1))
 
     is_logged = is_logged_on(visitors.sections, share(is_witness))
     if (overall := share(is_logged)) < tuning.MIN_LOADING:
@@ -131,7 +131,7 @@ def _people_loading(visitors: VisitorFacts, is_due: Bools) -> tuple[float, Bools
 
 def _in_outage(visitors: VisitorFacts, is_witness: Bools, loads: Bools, usual: float) -> Bools:
     """Mark the visitors just before or after whom the witnesses loaded hardly any assets."""
-    ordered = np.sort(2 * visitors.start_ms[is_witness] + loads[is_witness])
+    ordered = np.sort((2 * visitors.start_ms + loads).compress(is_witness))
     loaded, places = np.append(0, np.cumsum(ordered & 1)), np.arange(len(ordered) + 1)
     reach = tuning.NEIGHBOURS + int(np.log2(len(places)))  # Long runs of misses come by chance.
     is_out = np.zeros(len(places), bool)

@@ -11,7 +11,7 @@ from visitprofiles.logs.views import VIEWS_SCHEMA, Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
 from visitprofiles.sessions.aliases import without_spellings
 from visitprofiles.sessions.cutting import cut_at_gaps, histories_of
-from visitprofiles.sessions.hash_join import is_among
+from visitprofiles.sessions.hash_join import is_among, positions_in
 from visitprofiles.sessions.markers import NO_SESSION, sessions_at
 from visitprofiles.sessions.sets import PageSets
 from visitprofiles.sessions.table import Sessions
@@ -42,7 +42,7 @@ class ServerErrors:
         is_asked = keys.is_in(asked.implode())
         known = dict(zip(keys.filter(is_asked), people.urls.filter(is_asked), strict=True))
         failed = failed.renamed(pl.Series(map(known.get, asked, failed.urls)))
-        suspects = rows["visitor"].filter(rows["kind"].is_in(_OF_ROBOTS)).to_numpy()
+        suspects = rows["visitor"].to_numpy().compress(np.isin(rows["kind"], _OF_ROBOTS))
         is_robot = is_among(failed.visitors, np.append(suspects, robots.visitors))
         is_robot |= _is_scanning(failed, people)
         is_person = is_among(failed.visitors, people.visitors)
@@ -69,18 +69,15 @@ def _share_of_people(failed: Sessions, people: Sessions, robots: Sessions) -> Fl
 
     An error page has no assets to tell by. For a rare agent, the kind of referrer decides.
     """
-
-    def entries(sessions: Sessions, **counts: int) -> pl.DataFrame:
-        columns = {name: sessions.at_entry(name) for name in ("agent", "source")}
-        return pl.DataFrame(columns).with_columns(**counts)
-
-    wanted = entries(failed)
-    known = pl.concat([entries(people, kept=1), entries(robots, kept=0)])
-    for keys in (["source"], ["source", "agent"]):
-        prior = pl.col("share") if "share" in wanted.columns else 1
-        totals = known.group_by(keys).agg(pl.col("kept").sum(), all=pl.len())
-        wanted = wanted.join(totals, keys, how="left", maintain_order="left").fill_null(0)
-        wanted = wanted.select(
-            "source", "agent", share=(pl.col("kept") + prior) / (pl.col("all") + 1)
-        )
-    return wanted["share"].to_numpy()
+    everyone = (failed, people, robots)
+    sources, agents = (
+        np.concatenate([each.at_entry(name) for each in everyone]) for name in ("source", "agent")
+    )
+    shares = np.ones(len(failed))
+    for keys in (sources, agents.astype(np.uint64) << 8 | sources):
+        numbers = positions_in(keys[: len(failed)], keys) + 1
+        wanted, kept, dropped = np.split(numbers, [len(failed), len(failed) + len(people)])
+        size = len(failed) + 1
+        kept, dropped = (np.bincount(each, minlength=size)[wanted] for each in (kept, dropped))
+        shares = (kept + shares) / (kept + dropped + 1)
+    return shares

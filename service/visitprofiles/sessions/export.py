@@ -3,8 +3,8 @@
 import polars as pl
 
 from visitprofiles.arrays import Ints
-from visitprofiles.sessions.hash_join import positions_in
-from visitprofiles.sessions.table import Sessions, renumber
+from visitprofiles.sessions import hash_join
+from visitprofiles.sessions.table import Sessions
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%.fZ"
 
@@ -17,7 +17,7 @@ def session_table(sessions: Sessions, *, numbered: bool) -> pl.DataFrame:
     """
     visitors = sessions.visitors
     if numbered:
-        visitors = renumber(positions_in(visitors, visitors), len(visitors))[1] + 1
+        visitors = hash_join.numbered(visitors) + 1
     views = pl.DataFrame({"owner": sessions.owners, "pages": sessions.urls.gather(sessions.pages)})
     pages = views.set_sorted("owner").group_by("owner", maintain_order=True).agg("pages")
     return pl.DataFrame(

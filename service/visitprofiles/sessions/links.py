@@ -17,6 +17,8 @@ NEVER_MS = 2**31 - 1
 LOGGED_LATE_MS = 2000
 """A server logs a request when it ends, so a page can be dated after its own images."""
 HOME = page_hash("/")
+ASSET_COLUMNS = ("visitor", "address", "agent", "referrer", "flags")
+"""What the rules read of an asset's marker."""
 
 
 @dataclass(frozen=True)

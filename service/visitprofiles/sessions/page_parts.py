@@ -20,7 +20,7 @@ from visitprofiles.logs.classifying.endpoints import MANUALS
 from visitprofiles.logs.classifying.urls import page_hash
 from visitprofiles.logs.views import Flag, TrafficSource
 from visitprofiles.sessions import tuning
-from visitprofiles.sessions.links import HOME, NEVER_MS, Links
+from visitprofiles.sessions.links import ASSET_COLUMNS, HOME, NEVER_MS, Links
 from visitprofiles.sessions.table import Sessions, count_in_rows, differs, gather_rows
 
 _DIGITS = re.compile(r"%[0-9A-F]{2}|[0-9a-f]{12,}|[0-9]+")
@@ -89,10 +89,9 @@ class PageParts:
     def as_assets(self, histories: Sessions, links: Links) -> pl.DataFrame:
         """Return the columns of a marker for each part that a page of the site drew."""
         views = self.views[links.is_internal[self.views]]
-        names = ("address", "agent", "referrer", "flags")
         return pl.DataFrame(
             {"visitor": histories.visitors[histories.owners[views]]}
-            | {name: histories.column(name)[views] for name in names}
+            | {name: histories.column(name)[views] for name in ASSET_COLUMNS[1:]}
         )
 
 

@@ -4,7 +4,7 @@ A report adds what the server never saw: a route of a single-page app, or a page
 any client can report any page, where a request for one must get the server's answer.
 """
 
-from collections.abc import Iterable, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,9 +26,10 @@ from visitprofiles.sessions.aliases import page_hashes
 from visitprofiles.sessions.cutting import histories_of
 from visitprofiles.sessions.hash_join import is_among, positions_in
 from visitprofiles.sessions.links import LOGGED_LATE_MS
-from visitprofiles.sessions.visitor_facts import BROWSER
+from visitprofiles.sessions.visitor_facts import browser_keys
 from visitprofiles.settings import SessionSettings
 
+_Who = Callable[[pl.DataFrame], Ints]
 _RELYING_SHARE = 0.1
 """A section relies on reports if this share of its networks report a page that they did not
 request. Single-page apps and CDNs give several times that, and one forger needs many networks."""
@@ -53,13 +54,14 @@ def merge_reports(rows: pl.DataFrame, timeout_ms: int) -> pl.DataFrame:
     )
 
     # A first request has no cookie yet, and the report of it has.
-    logged, reports = _merge(logged, reports, pl.col("visitor"), pl.lit(True), timeout_ms)
+    logged, reports = _merge(logged, reports, _visitors, np.ones(len(logged), bool), timeout_ms)
     if reports.select(HAS_ID.any()).item():
         is_anonymous = ~HAS_ID & ~IS_REPORTED & (pl.col("address") > 0)
-        logged, reports = _merge(logged, reports, BROWSER, is_anonymous, timeout_ms)
+        is_free = logged.select(is_anonymous).to_series().to_numpy()
+        logged, reports = _merge(logged, reports, _browsers, is_free, timeout_ms)
     # An error page may carry the widget too. A redirect, as to HTTPS, may lead to a cached page.
     errors = refused.filter(pl.col("flags") & (Flag.FAILED | Flag.SERVER_ERROR).value > 0)
-    on_errors = _twins(errors, reports, pl.col("visitor"), MARKER_MS)
+    on_errors = _twins(errors, reports, _visitors, MARKER_MS)
     reports = reports.filter(on_errors < 0)
 
     loading = rows["visitor"].to_numpy().compress(kinds == Kind.ASSET.value)
@@ -144,13 +146,21 @@ def _distinct_rows(rows: pl.DataFrame, chosen: Bools) -> pl.DataFrame:
     return rows[histories.table.rows].with_columns(**added)
 
 
-def _with_documents(rows: pl.DataFrame, who: pl.Expr) -> Ints:
+def _visitors(rows: pl.DataFrame) -> Ints:
+    return rows["visitor"].to_numpy()
+
+
+def _browsers(rows: pl.DataFrame) -> Ints:
+    return browser_keys(rows["address"].to_numpy(), rows["agent"].to_numpy())
+
+
+def _with_documents(rows: pl.DataFrame, who: _Who = _visitors) -> Ints:
     """Return one number for each row's `who` and document."""
-    keys = rows.select(who).to_series().to_numpy()
-    return mixed(keys) + rows["document"].to_numpy()
+    keys: Ints = mixed(who(rows)) + rows["document"].to_numpy()
+    return keys
 
 
-def _twins(requests: pl.DataFrame, reports: pl.DataFrame, who: pl.Expr, within_ms: int) -> Ints:
+def _twins(requests: pl.DataFrame, reports: pl.DataFrame, who: _Who, within_ms: int) -> Ints:
     """Return for each report the position of its request, or -1."""
     found = np.full(len(reports), -1)
     if requests.is_empty() or reports.is_empty():
@@ -170,7 +180,7 @@ def _twins(requests: pl.DataFrame, reports: pl.DataFrame, who: pl.Expr, within_m
 
 
 def _merge(
-    logged: pl.DataFrame, reports: pl.DataFrame, who: pl.Expr, is_free: pl.Expr, timeout_ms: int
+    logged: pl.DataFrame, reports: pl.DataFrame, who: _Who, is_free: Bools, timeout_ms: int
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the logged views, with what their reports add, and the reports that had none."""
     free, taken = logged.filter(is_free), logged.filter(~is_free)
@@ -196,8 +206,7 @@ def _believed(
     There, a report with no request behind it may not name a page that was never served or was
     refused, nor reach a goal. A section with no logged view is judged as the whole site.
     """
-    visitor = pl.col("visitor")
-    is_requested = is_among(_with_documents(reports, visitor), _with_documents(logged, visitor))
+    is_requested = is_among(_with_documents(reports), _with_documents(logged))
     if is_requested.all():
         return reports
     network = pl.when(pl.col("network") > 0).then("network").otherwise("visitor").alias("network")

@@ -5,11 +5,11 @@ import polars as pl
 
 from visitprofiles.arrays import Bools
 from visitprofiles.clock import HOUR_MS, MINUTE_MS
-from visitprofiles.logs.views import MARKER_MS, Flag, Kind, TrafficSource
+from visitprofiles.logs.views import Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
 from visitprofiles.sessions.cohorts import cohort_rules
-from visitprofiles.sessions.hash_join import is_among
 from visitprofiles.sessions.links import Links
+from visitprofiles.sessions.markers import sessions_near
 from visitprofiles.sessions.table import Sessions
 from visitprofiles.sessions.visitor_facts import VisitorFacts
 from visitprofiles.settings import SessionSettings
@@ -27,12 +27,14 @@ def robot_rules(
     of_sessions = visitors.of_sessions
     loads, is_scraping = of_sessions(visitors.loads_assets), _is_scraping(sessions)
 
-    def made(kind: Kind, *conditions: pl.Expr) -> Bools:
-        chosen = markers.filter(pl.col("kind") == kind.value, *conditions)
-        return _during(sessions, chosen, settings.timeout_ms)
+    def made(marked: Bools) -> Bools:
+        rows = np.flatnonzero(marked & (visitors.of_markers >= 0))
+        minutes_ms = markers["time_ms"].to_numpy()[rows]
+        return sessions_near(sessions, visitors.of_markers[rows], minutes_ms, settings.timeout_ms)
 
+    kinds = markers["kind"].to_numpy()
     rules = _volume_rules(sessions, links, loads & ~is_scraping, settings)
-    if settings.robots_txt_rule and (reads := made(Kind.ROBOTS_TXT)).any():
+    if settings.robots_txt_rule and (reads := made(kinds == Kind.ROBOTS_TXT.value)).any():
         # A browser's extension may read it.
         rules["read_robots_txt"] = reads & ~(loads & of_sessions(visitors.looks_human))
     if not visitors.has_evidence.any():
@@ -42,8 +44,9 @@ def robot_rules(
     is_long = (sessions.lengths >= tuning.SCRAPED_VIEWS_ANYWHERE) & visitors.clicks.any()
     # People follow links to a repository's .env.
     guesses = of_sessions(visitors.tries_logins & (visitors.jumps > 1))
-    probes = (made(Kind.PROBE) | guesses) & ~loads & never_clicks
-    probes |= made(Kind.PROBE, pl.col("source") == TrafficSource.DIRECT.value)
+    is_probe = kinds == Kind.PROBE.value
+    probes = (made(is_probe) | guesses) & ~loads & never_clicks
+    probes |= made(is_probe & (markers["source"].to_numpy() == TrafficSource.DIRECT.value))
     rules |= {
         "probes": is_judged & probes,
         "scraping": is_judged & is_scraping & ~loads & (loads.any() & never_clicks | is_long),
@@ -53,31 +56,6 @@ def robot_rules(
     for name, broken in cohort_rules(visitors, int(sessions.times_ms.max())).items():
         rules[name] = rules.get(name, False) | of_sessions(broken)
     return rules
-
-
-def _during(sessions: Sessions, markers: pl.DataFrame, timeout_ms: int) -> Bools:
-    """Mark the sessions whose visitor has one of the markers within a timeout of them."""
-    found = np.zeros(len(sessions), bool)
-    if markers.is_empty():
-        return found
-    theirs = np.flatnonzero(is_among(sessions.visitors, markers["visitor"].to_numpy()))
-    spans = pl.DataFrame(
-        {
-            "session": theirs,
-            "visitor": sessions.visitors[theirs],
-            "time_ms": sessions.starts_ms[theirs] - timeout_ms - MARKER_MS + 1,
-            "until_ms": sessions.ends_ms[theirs] + timeout_ms,
-        }
-    )
-    nearest = spans.sort("time_ms").join_asof(
-        markers.select("visitor", "time_ms", marked_ms="time_ms").sort("time_ms"),
-        on="time_ms",
-        by="visitor",
-        strategy="forward",
-        check_sortedness=False,
-    )
-    found[nearest.filter(pl.col("marked_ms") <= pl.col("until_ms"))["session"].to_numpy()] = True
-    return found
 
 
 def _volume_rules(

@@ -21,11 +21,7 @@ class Columns:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._copied:
-            values = self._table[name].to_numpy()
-            # Many formats lack whole columns, and zeros that are only read take no memory.
-            self[name] = (
-                values.take(self.rows) if values.any() else np.zeros(len(self.rows), values.dtype)
-            )
+            self[name] = _taken(self._table[name].to_numpy(), self.rows)
         return self._copied[name]
 
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
@@ -64,7 +60,7 @@ class Sessions:
 
     def of_views(self, values: NDArray[Any]) -> NDArray[Any]:
         """Return each view's item of `values`, which has one for each row of `table`."""
-        return values if self.rows is None else values.take(self.rows)
+        return values if self.rows is None else _taken(values, self.rows)
 
     def at_entry(self, name: str) -> NDArray[Any]:
         """Return the same for the first view of each session."""
@@ -157,6 +153,12 @@ class Sessions:
     def count(self, marked: Bools) -> Ints:
         """Return how many of each session's views are marked."""
         return count_in_rows(self.offsets, marked)
+
+
+def _taken(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
+    """Many formats lack whole columns, and zeros that are only read take no memory."""
+    is_known = values[:1000].any() or values.max(initial=0) or values.min(initial=0)
+    return values.take(rows) if is_known else np.zeros(len(rows), values.dtype)
 
 
 def _positions(chosen: Ints | Bools) -> Ints:

@@ -11,13 +11,16 @@ from numpy.typing import NDArray
 from visitprofiles.arrays import Bools, Floats, Ints, stable_order, sum_by
 from visitprofiles.logs.views import Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
-from visitprofiles.sessions.hash_join import is_among, positions_in
+from visitprofiles.sessions.hash_join import is_among, numbered, positions_in
 from visitprofiles.sessions.links import NEVER_MS, Links
 from visitprofiles.sessions.table import Sessions, count_in_rows, differs
 
-BROWSER = pl.col("address").cast(pl.UInt64) * 2**32 + pl.col("agent")
-"""One number for a row's address and agent."""
 _FOLDER, _ENDING = r"^[^/]*/[^/?]*/", r"\.[a-z]+$"
+
+
+def browser_keys(addresses: Ints, agents: Ints) -> Ints:
+    """Return one number for each address and agent."""
+    return addresses.astype(np.uint64) << 32 | agents
 
 
 class Cohorts:
@@ -25,17 +28,23 @@ class Cohorts:
 
     def __init__(self, keys: NDArray[Any]) -> None:
         self.is_known: Bools = keys > 0
-        numbers = keys if keys.max(initial=0) < len(keys) else positions_in(keys, keys)
-        self.numbers: Ints = numbers.astype(np.intp)
+        if keys.max(initial=0) >= len(keys):
+            keys = numbered(keys)
+        self.numbers: Ints = keys.astype(np.intp)
+        self._count = int(keys.max(initial=0)) + 1
 
     def sum(self, values: Floats | Bools) -> Floats:
         """Return, for each visitor, the sum over its cohort."""
-        return sum_by(self.numbers, values).take(self.numbers)
+        if values.dtype == bool:
+            sums = np.bincount(self.numbers.compress(values), minlength=self._count).astype(float)
+        else:
+            sums = sum_by(self.numbers, values)
+        return sums.take(self.numbers)
 
     def split(self, marked: Bools) -> "Cohorts":
         """Return these cohorts with the marked visitors apart from the others."""
         parts = copy(self)
-        parts.numbers = 2 * self.numbers + marked
+        parts.numbers, parts._count = 2 * self.numbers + marked, 2 * self._count
         return parts
 
 
@@ -54,6 +63,10 @@ class VisitorFacts:
         self._session_offsets = np.append(np.flatnonzero(is_first), len(sessions))
         self._offsets = sessions.offsets.take(self._session_offsets)
         self._firsts = self._offsets[:-1]
+        hashes = sessions.visitors.take(self._session_offsets[:-1])
+        both = np.append(markers["visitor"], assets["visitor"])
+        self.of_markers, self._of_assets = np.split(positions_in(hashes, both), [len(markers)])
+        """Each marker's visitor, or -1 for one without a session."""
 
     def of_sessions(self, marked: Bools) -> Bools:
         """Mark the sessions of the marked visitors."""
@@ -163,13 +176,12 @@ class VisitorFacts:
     @cached_property
     def loads_assets(self) -> Bools:
         # Scanners guess at scripts. A browser misses one only where a page names it.
-        is_guess = (pl.col("flags") & Flag.FAILED.value > 0) & (pl.col("referrer") == 0)
-        assets = self._assets.select("visitor", BROWSER.alias("browser"), is_guess=is_guess)
-        assets = assets.filter(is_guess=False)
-        loads = (self.drawing_views > 0) | self._are_among(assets["visitor"])
+        assets = {name: self._assets[name].to_numpy() for name in self._assets.columns}
+        is_real = (assets["flags"] & Flag.FAILED.value == 0) | (assets["referrer"] > 0)
+        loads = (self.drawing_views > 0) | self._marked(self._of_assets.compress(is_real))
         if self.has_id.any():  # A browser may send its cookie with pages and not with assets.
-            browsers = self._first("address").astype(np.uint64) << 32 | self._first("agent")
-            loads |= is_among(browsers, assets["browser"].to_numpy())
+            browsers = browser_keys(self._first("address"), self._first("agent"))
+            loads |= is_among(browsers, browser_keys(assets["address"], assets["agent"])[is_real])
         return loads
 
     @cached_property
@@ -210,7 +222,10 @@ class VisitorFacts:
         return count_in_rows(self._offsets, marked)
 
     def _have_marker(self, kind: Kind) -> Bools:
-        return self._are_among(self._markers["visitor"].filter(self._markers["kind"] == kind.value))
+        is_of_kind = self._markers["kind"].to_numpy() == kind.value
+        return self._marked(self.of_markers.compress(is_of_kind))
 
-    def _are_among(self, visitors: pl.Series) -> Bools:
-        return is_among(self._sessions.visitors[self._session_offsets[:-1]], visitors.to_numpy())
+    def _marked(self, numbers: Ints) -> Bools:
+        marked = np.zeros(len(self._firsts) + 1, bool)
+        marked[numbers] = True
+        return marked[:-1]

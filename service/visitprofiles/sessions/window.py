@@ -22,7 +22,7 @@ from visitprofiles.sessions.dropped import SESSION_RULES, Dropped
 from visitprofiles.sessions.errors import ServerErrors
 from visitprofiles.sessions.first_requests import join_first_requests
 from visitprofiles.sessions.goals import goal_hits
-from visitprofiles.sessions.links import Links
+from visitprofiles.sessions.links import ASSET_COLUMNS, Links
 from visitprofiles.sessions.page_parts import PageParts, further_ranges, own_calls, prefetches
 from visitprofiles.sessions.reports import merge_reports
 from visitprofiles.sessions.robots import robot_rules
@@ -33,7 +33,6 @@ _WITNESSES = 3
 """How many visitors it takes to move the window's end, or to overrule a page's record."""
 _OUTSIDE = 255
 """The kind that a row outside the span is given. No rule asks for it, and it spares a copy."""
-_ASSET_COLUMNS = ("visitor", "address", "agent", "referrer", "flags")
 
 
 @dataclass(frozen=True)
@@ -66,15 +65,28 @@ def whole_window(rows: pl.DataFrame, settings: SessionSettings) -> Window:
     gone = _gone_pages(rows)
     rows = join_first_requests(rows, settings.timeout_ms)
     kinds = rows["kind"].to_numpy()
-    histories = histories_of(rows, kinds == Kind.VIEW.value)
-    if not len(histories):
+    if not (kinds == Kind.VIEW.value).any():
         return Window(Sessions.empty(), gone=gone)
-    is_asset = kinds == Kind.ASSET.value
-    assets = rows.select(_ASSET_COLUMNS).filter(is_asset)
-    # Most markers are of assets. Those that tell of nothing else are not needed again.
-    is_asset &= rows["goal"].to_numpy() == 0
-    is_asset &= rows["flags"].to_numpy() & Flag.SERVER_ERROR.value == 0
-    markers = rows.filter((kinds != Kind.VIEW.value) & (kinds != _OUTSIDE) & ~is_asset)
+    # Most markers are of assets. The other rules need only those that tell of something more.
+    is_plain_asset = (kinds == Kind.ASSET.value) & (rows["goal"].to_numpy() == 0)
+    is_plain_asset &= rows["flags"].to_numpy() & Flag.SERVER_ERROR.value == 0
+    markers = rows.filter((kinds != Kind.VIEW.value) & (kinds != _OUTSIDE) & ~is_plain_asset)
+
+    window = _cut_and_judge(rows, markers, settings)
+    people = window.sessions.without_unused_urls()
+    if "spellings" not in settings.skip_rules:
+        people = merge_spellings(people, gone)
+    if "tokens" not in settings.skip_rules:
+        people = fold_tokens(people, settings.min_page_visitors)
+    errors = ServerErrors.of(markers, people, window.dropped.sessions, settings.timeout_ms)
+    return replace(window, sessions=people, gone=gone, errors=errors, beacons=_beacons(markers))
+
+
+def _cut_and_judge(rows: pl.DataFrame, markers: pl.DataFrame, settings: SessionSettings) -> Window:
+    """Return what is kept and what is dropped, with the pages as they were logged."""
+    histories = histories_of(rows, rows["kind"].to_numpy() == Kind.VIEW.value)
+    start_ms, end_ms = int(histories.times_ms.min()), int(histories.times_ms.max())
+    assets = rows.select(ASSET_COLUMNS).filter(rows["kind"] == Kind.ASSET.value)
 
     # 1. Leave out the requests that are no page views. Parts of pages count as assets.
     links = Links.of(histories).with_assets(histories, assets)
@@ -88,35 +100,24 @@ def whole_window(rows: pl.DataFrame, settings: SessionSettings) -> Window:
 
     # 2. Cut sessions, and tell people's from robots'.
     sessions = cut_at_gaps(histories, settings.timeout_ms, is_view)
-    broken = np.full(len(sessions), -1, np.int8)
     rules = robot_rules(sessions, links, markers, assets, settings) if len(sessions) else {}
+    del histories, links, assets  # The next step takes the most memory.
+    broken = np.full(len(sessions), -1, np.int8)
     for number, name in reversed(list(enumerate(SESSION_RULES))):
         if name in rules and name not in settings.skip_rules:
-            broken[rules[name]] = number
+            broken[np.flatnonzero(rules[name])] = number
+
+    # 3. Put both kinds in order of their start.
     by_start = stable_order(sessions.starts_ms)
     is_kept = broken.take(by_start) < 0
     kept, dropped = by_start.compress(is_kept), by_start.compress(~is_kept)
-
-    # 3. Give each page one name, by what people viewed.
-    people = sessions.take(kept).without_unused_urls()
-    if "spellings" not in settings.skip_rules:
-        people = merge_spellings(people, gone)
-    if "tokens" not in settings.skip_rules:
-        people = fold_tokens(people, settings.min_page_visitors)
-
-    start_ms, end_ms = int(histories.times_ms.min()), int(histories.times_ms.max())
-    left_out = Dropped(sessions.take(dropped), broken[dropped], requests)
-    errors = ServerErrors.of(markers, people, left_out.sessions, settings.timeout_ms)
     return Window(
-        people,
+        sessions.take(kept),
         start_ms,
         end_ms,
-        left_out,
-        gone,
-        parts.group_hashes,
-        errors=errors,
+        Dropped(sessions.take(dropped), broken[dropped], requests),
+        part_groups=parts.group_hashes,
         goal_hits=hits,
-        beacons=_beacons(markers),
         doubtful=np.flatnonzero(rules["doubtful"][kept] if "doubtful" in rules else []),
     )
 

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.logs.classifying.endpoints import TRACKING_PARAMETER
-from visitprofiles.logs.classifying.urls import page_hash
 from visitprofiles.logs.survey import Survey
 from visitprofiles.logs.views import IS_VIEW, Kind
 from visitprofiles.sessions import Sessions, Window
+from visitprofiles.sessions.aliases import page_hashes
 
 FRAMEWORKS = {
     "_rsc=": ("Next.js", "[?&]_rsc=", None),
@@ -87,7 +87,7 @@ def _on_navigation(survey: Survey, sessions: Sessions) -> Iterator[str]:
 
 def _shown_but_not_requested(rows: pl.DataFrame, sessions: Sessions) -> int:
     """Count the site's pages that referred a person's assets without a view by that person."""
-    hashes = np.fromiter(map(page_hash, sessions.urls.to_list()), np.uint32)
+    hashes = page_hashes(sessions.urls)
     viewed = {"visitor": sessions.visitors[sessions.owners], "referrer": hashes[sessions.pages]}
     people = pl.DataFrame(viewed)
     assets = rows.filter(kind=Kind.ASSET.value).select("visitor", "referrer").unique()

@@ -1,14 +1,18 @@
 """Quotes logged text for the operator's own terminal. The service never does."""
 
+import re
+
 import numpy as np
 
 from visitprofiles.logs.outcomes import Outcome
 from visitprofiles.logs.scanning.lines import Lines
 
+_UNPRINTABLE = re.compile(rb"[^ -~]")
+
 
 def printable(text: bytes, most: int = 300) -> str:
     """Return the start of `text`, with all but printable ASCII as escapes."""
-    shown = "".join(chr(byte) if 32 <= byte < 127 else f"\\x{byte:02x}" for byte in text[:most])
+    shown = _UNPRINTABLE.sub(lambda byte: b"\\x%02x" % byte[0][0], text[:most]).decode()
     return shown if len(text) <= most else f"{shown}..."
 
 

@@ -2,28 +2,28 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.classifying.cache import field_values, joined_values
-from visitprofiles.logs.examples import printable, quoted_line
+from visitprofiles.logs.examples import printable
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.late_clocks import LateClocks, advice_on_file
 from visitprofiles.logs.outcomes import Outcome
 from visitprofiles.logs.parser import ClassifiedLines, Parsed
 from visitprofiles.logs.scanning.lines import Lines
 from visitprofiles.logs.scanning.scanner import Scanner
-from visitprofiles.logs.views import IS_VIEW, Flag
+from visitprofiles.logs.views import Flag, Kind
 
 _SAMPLED_LINES = 200
 """For each outcome in each batch."""
-_KEPT_EXAMPLES = 500
-
+_KEPT_EXAMPLES, _EXAMPLE_BYTES = 500, 301
 _KEPT_QUERIES = 200_000
 _TARGET = [Field.REQUEST, Field.URL, Field.QUERY]
-_CLIENT = [Field.ADDRESS, Field.FORWARDED_FOR, Field.CLIENT, Field.VISITOR_ID]
+_CLIENT = [Field.ADDRESS, Field.FORWARDED_FOR, Field.CLIENT, Field.VISITOR_ID, Field.USER_AGENT]
 _REQUEST = (Field.METHOD, Field.REQUEST, Field.URL)
 _TELLING_FIELDS = {
     Outcome.PAGE_VIEW: _REQUEST,
@@ -49,31 +49,35 @@ class Survey:
         self._scanner = scanner
         self._written_ms, self._newest_ms, self._clocks = written_ms, 0, LateClocks()
         self._parts: list[Parsed] = []
-        self._clients: dict[int, tuple[bytes, ...]] = {}
+        self._clients: list[tuple[Ints, bytes]] = []
+        """For each batch, its visitors and the `joined_values` of their first views."""
         self._queries: list[pl.DataFrame] = []
-        self._examples: dict[str, Counter[str]] = defaultdict(Counter)
+        self._room_for_queries = _KEPT_QUERIES
+        self._examples: dict[str, Counter[bytes]] = defaultdict(Counter)
         self.formats: Counter[str] = Counter()
         self.mentions = Counter(dict.fromkeys(watched, 0))
         """How often each of the `watched` texts occurs in a URL that is no page."""
 
     def add(self, classified: ClassifiedLines) -> None:
         self._parts.append(classified.parsed)
-        self._note_formats(classified.lines)
+        lines, outcomes, views = classified.lines, classified.outcomes, classified.parsed.views
+        self._note_formats(lines)
         self._note_times(classified)
-        views = classified.parsed.views.with_columns(row=classified.rows).filter(IS_VIEW)
-        self._note_clients(classified.lines, views)
-        self._note_queries(classified.lines, views)
-        left_out = np.isin(classified.outcomes, [Outcome.ASSET, Outcome.MACHINE_ENDPOINT])
-        text = joined_values(classified.lines, np.flatnonzero(left_out), _TARGET)
-        self.mentions.update({each: text.count(each.encode()) for each in self.mentions})
+        is_view = views["kind"].to_numpy() == Kind.VIEW.value
+        self._note_clients(lines, classified.rows[is_view], views["visitor"].to_numpy()[is_view])
+        had_query = is_view & (views["flags"].to_numpy() & Flag.DROPPED_QUERY.value > 0)
+        self._note_queries(classified, np.flatnonzero(had_query)[: self._room_for_queries])
+        left_out = (outcomes == Outcome.ASSET.value) | (outcomes == Outcome.MACHINE_ENDPOINT.value)
+        text = joined_values(lines, np.flatnonzero(left_out), _TARGET).decode("latin-1")
+        found = pl.Series([text]).str.extract_many(list(self.mentions), overlapping=True)
+        self.mentions.update(found.item())
         for name in classified.parsed.outcomes:
             outcome = Outcome[name.upper()]
-            self._note_examples(
-                classified.lines, outcome, np.flatnonzero(classified.outcomes == outcome)
-            )
+            self._note_examples(lines, outcome, np.flatnonzero(outcomes == outcome.value))
 
-    @property
+    @cached_property
     def parsed(self) -> Parsed:
+        """Ask for it only once all lines have been added."""
         return Parsed.merged(self._parts)
 
     def clock_advice(self) -> tuple[str, ...]:
@@ -84,20 +88,24 @@ class Survey:
 
     def examples(self, outcome: str, most: int) -> list[str]:
         """Return the commonest examples among the lines that were sampled."""
-        return [text for text, _ in self._examples[outcome].most_common(most) if text]
+        return [printable(text) for text, _ in self._examples[outcome].most_common(most) if text]
 
     def address(self, visitor: int) -> str:
         """Return the addresses and id under which a visitor was first logged."""
-        *values, _ = self._clients[visitor]
+        *values, _ = self._client(visitor)
         return printable(b"  ".join(value for value in values if value not in (b"", b"-")))
 
     def agent(self, visitor: int) -> str:
-        return printable(self._clients[visitor][-1])
+        return printable(self._client(visitor)[-1])
 
     @property
     def dropped_queries(self) -> pl.DataFrame:
         """The `visitor`, `page` and `query` of the first views whose whole query was dropped."""
         return pl.concat(self._queries)
+
+    def _client(self, visitor: int) -> list[bytes]:
+        visitors, joined = next(batch for batch in self._clients if visitor in batch[0])
+        return joined.split(b"\0")[int(np.argmax(visitors == visitor)) : -1 : len(visitors)]
 
     def _note_times(self, classified: ClassifiedLines) -> None:
         """A line of a file arrived no earlier than the newest time before it."""
@@ -109,39 +117,36 @@ class Survey:
             self._newest_ms = max(self._newest_ms, int(arrivals_ms[-1]))
 
     def _note_formats(self, lines: Lines) -> None:
-        kinds = pl.DataFrame(lines.kinds[lines.formats >= 0], ["format", "envelope"], orient="row")
-        for number, wrapping, count in kinds.group_by(pl.all()).len().rows():
-            name, around = (
-                self._scanner.formats[number].name,
-                self._scanner.envelope_names[wrapping],
-            )
-            self.formats[f"{name}, in a {around} envelope" if around else name] += count
+        names, is_read = self._scanner.envelope_names, lines.formats >= 0
+        counts = np.bincount((lines.formats * len(names) + lines.kinds[:, 1]).compress(is_read))
+        for kind in np.flatnonzero(counts).tolist():
+            name, around = self._scanner.formats[kind // len(names)].name, names[kind % len(names)]
+            self.formats[f"{name}, in a {around} envelope" if around else name] += int(counts[kind])
 
-    def _note_clients(self, lines: Lines, views: pl.DataFrame) -> None:
-        firsts = views.unique("visitor", keep="first").select("visitor", "row").rows()
-        if new := {visitor: row for visitor, row in firsts if visitor not in self._clients}:
-            values = field_values(lines, np.array([*new.values()]), [*_CLIENT, Field.USER_AGENT])
-            self._clients.update(zip(new, zip(*values, strict=True), strict=True))
+    def _note_clients(self, lines: Lines, rows: Ints, visitors: Ints) -> None:
+        visitors, firsts = np.unique(visitors, return_index=True)
+        self._clients.append((visitors, joined_values(lines, rows[firsts], _CLIENT)))
 
-    def _note_queries(self, lines: Lines, views: pl.DataFrame) -> None:
-        room = _KEPT_QUERIES - sum(map(len, self._queries))
-        views = views.filter(pl.col("flags") & Flag.DROPPED_QUERY.value > 0).head(room)
-        logged = zip(*field_values(lines, views["row"].to_numpy(), _TARGET), strict=True)
+    def _note_queries(self, classified: ClassifiedLines, views: Ints) -> None:
+        if self._queries and not len(views):
+            return
+        logged = zip(*field_values(classified.lines, classified.rows[views], _TARGET), strict=True)
         queries = [
             printable((request or url).partition(b"?")[2].partition(b" ")[0] or query.lstrip(b"?"))
             for request, url, query in logged
         ]
-        self._queries.append(
-            views.select("visitor", "page", query=pl.Series(queries, dtype=pl.String))
-        )
+        table = classified.parsed.views["visitor", "page"][views]
+        self._queries.append(table.insert_column(2, pl.Series("query", queries, pl.String)))
+        self._room_for_queries -= len(views)
 
     def _note_examples(self, lines: Lines, outcome: Outcome, rows: Ints) -> None:
-        name, sampled = outcome.name.lower(), rows[:: len(rows) // _SAMPLED_LINES + 1].tolist()
+        name, sampled = outcome.name.lower(), rows[:: len(rows) // _SAMPLED_LINES + 1]
         if fields := _TELLING_FIELDS.get(outcome):
-            values = ([lines.value(row, field) for field in fields] for row in sampled)
-            counts = Counter(b" ".join(filter(None, parts)) for parts in values)
-            found = Counter({printable(text): count for text, count in counts.most_common(20)})
+            logged = [each for each in field_values(lines, sampled, list(fields)) if any(each)]
+            texts = list(map(b" ".join, zip(*logged, strict=True)))
         else:
-            found = Counter(quoted_line(lines, row) for row in sampled[:20])
-        found += self._examples[name]
-        self._examples[name] = Counter(dict(found.most_common(_KEPT_EXAMPLES)))
+            places = lines.places[sampled[:20]]
+            texts = [lines.text[start:end].tobytes() for start, end, _ in places]
+        self._examples[name].update([text[:_EXAMPLE_BYTES].strip() for text in texts])
+        if len(self._examples[name]) > 4 * _KEPT_EXAMPLES:
+            self._examples[name] = Counter(dict(self._examples[name].most_common(_KEPT_EXAMPLES)))

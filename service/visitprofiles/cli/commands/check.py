@@ -30,7 +30,6 @@ def check(
 
     from visitprofiles.analysis.parsing import NothingRecognised, classify_all
     from visitprofiles.catalogue import load_catalogue
-    from visitprofiles.cli.catalogue_check import print_catalogue_check
     from visitprofiles.cli.check_advice import FRAMEWORKS
     from visitprofiles.cli.checkup import print_checkup
     from visitprofiles.logs import LogParser
@@ -65,6 +64,8 @@ def check(
     window = whole_window(survey.parsed.views, settings)
     print_checkup(survey, window, columns)
     if catalogue:
+        from visitprofiles.cli.catalogue_check import print_catalogue_check
+
         print_catalogue_check(catalogue, window)
     if diagnosis := unread.diagnosis():
         _print_diagnosis(diagnosis)

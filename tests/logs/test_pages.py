@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.log_lines import FORMATS, Hit, combined, outcome, parse, viewed
+from tests.support.log_lines import FORMATS, NOON_MS, Hit, combined, outcome, parse, viewed
 from visitprofiles.logs import Kind, Pages
 from visitprofiles.logs.classifying import endpoints
 from visitprofiles.logs.classifying.urls import split_target
+from visitprofiles.logs.views import Flag
 from visitprofiles.settings import LogSettings
 
 PAGES = Pages(LogSettings())
@@ -237,17 +238,29 @@ def test_what_a_browser_showed_as_html_is_no_file_and_no_api(target, is_page):
     assert views("document", "application/json") == views("script", "text/html") == 0
 
 
-def test_ordinary_paths_get_what_the_rules_would_give_them():
+def test_shortened_requests_get_what_the_rules_would_give_them():
     rng, source = random.Random(0), Path(endpoints.__file__).read_text()
-    named = [*re.findall(r"[\w.-]+", source), *endpoints.NAMES_IN_RULES, "recommendations", "PDF"]
+    named = [*re.findall(r"[\w.-]+", source), *endpoints.NAMES_IN_RULES, "PDF"]
+    named += ["recommendations", "widget.js"] * 50
+    ends = ["/", ".", "//", "%20", " ", "#/a", "?", "?p=1", "?v=2 x", "?vp=view&of=/a", "?feed=rss"]
+    ends += ["?a=../b", "?a=%2E%2e%2f", "?a=%00", r"?a=\x2e./", "?utm_source=mail", *[""] * 9]
     lines = []
-    for _ in range(20_000):
+    for _ in range(30_000):
         words = [rng.choice([rng.choice(named), "tea", "Green-12", "html"]) for _ in range(3)]
         path = "/" + "".join(word + rng.choice("/////..x") for word in words[: rng.randrange(3)])
-        path += words[2] + rng.choice(["", "", "", "/", ".", "//", "?p=1", "%20", " ", "#/a"])
-        line = FORMATS[rng.choice(["combined", "combined with host", "IIS"])](Hit(path))
-        lines.append(line.replace(" 200 ", rng.choice([" 200 ", " 200 ", " 404 ", " 503 "])))
-    # Any pattern makes the parser run the rules on every path.
+        method = rng.choice(["GET ", "GET ", "GET ", "POST ", "HEAD ", "get ", "", "G"])
+        request = method + path + words[2] + rng.choice(ends) + rng.choice(["", " HTTP/1.1"])
+        entry = {"time": NOON_MS, "ip": "203.0.113.7", "request": request}
+        entry["status"] = rng.choice([200, 200, 404, 503])
+        more = {"vhost": "a.example"}, {"content_type": "image/png"}, {"query": "p=2"}, {}, {}
+        lines.append(json.dumps(entry | rng.choice(more)))
+    # Any pattern makes the parser run the rules on every request.
     ours, plain = parse(*lines), parse(*lines, exclude_pages=("^never$",))
     assert ours.outcomes == plain.outcomes
     assert ours.views.equals(plain.views)
+    assert len(ours.outcomes) > 5
+
+
+def test_the_widgets_script_is_no_error_of_the_sites_under_any_query():
+    line = combined(Hit("/visits/widget.js?v=2")).replace(" 200 ", " 502 ")
+    assert not parse(line).views["flags"][0] & Flag.SERVER_ERROR

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.advice import Adviser
 from visitprofiles.logs.classifying.cache import VerdictCache
-from visitprofiles.logs.classifying.ordinary_paths import OrdinaryPaths
 from visitprofiles.logs.classifying.pages import Pages
 from visitprofiles.logs.classifying.referrers import Referrers
 from visitprofiles.logs.classifying.requests import Requests
 from visitprofiles.logs.classifying.rows import by_request, make_rows
+from visitprofiles.logs.classifying.shortening import ShortenedRequests
 from visitprofiles.logs.classifying.visitors import VIA_CDN, VIA_PROXY, VISITOR_FIELDS, Visitors
 from visitprofiles.logs.late_clocks import LateClocks, sample_of
 from visitprofiles.logs.outcomes import OUTCOMES, Outcome
@@ -92,9 +92,9 @@ class LogParser:
         self._clocks, self._advising = LateClocks(), threading.Lock()
         pages, self._visitors = Pages(settings), Visitors(settings)
         requests, referrers = Requests(pages, settings.goal), Referrers(pages, settings)
-        if OrdinaryPaths.exist_under(settings):
-            paths = OrdinaryPaths(requests)
-            self._requests = VerdictCache(paths.classify, paths.fields, _CACHED_URLS)
+        if ShortenedRequests.suit(settings):
+            short = ShortenedRequests(requests)
+            self._requests = VerdictCache(short.classify, short.fields, _CACHED_URLS)
         else:
             self._requests = VerdictCache.of_values(requests.classify, _CACHED_URLS)
         self._referrers = VerdictCache.of_values(referrers.classify, _CACHED_URLS)

@@ -45,6 +45,10 @@ class Found(NamedTuple):
     verdicts: NDArray[np.void]
     texts: NDArray[np.object_]
 
+    def taken(self) -> tuple[NDArray[np.void], NDArray[np.object_]]:
+        """Return a copy of each line's verdict and text."""
+        return self.verdicts.take(self.entries), self.texts.take(self.entries)
+
 
 class VerdictCache:
     """Calls `classify` for the lines whose `fields` hold values that it has not seen lately.

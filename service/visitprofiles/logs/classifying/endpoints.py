@@ -96,7 +96,7 @@ _MACHINE_QUERY = re.compile(
     r"|customize_changeset_uuid)[=&]|(?:format|type)=(?:feed|rss|atom|json)&|action=raw&)"
 )
 _PROBE_QUERY = re.compile(r"\.\.(?:/|%2F)|%00")
-"""An attempt at a file."""
+"""An attempt at a file. `shortening` takes a query without `..` and `%00` for harmless."""
 _PROBE_SEGMENT = re.compile(
     r"\.(?:env(?:[._-].*)?|git|svn|hg|aws|ssh|docker|htpasswd|ds_store)"
     r"|(?:php_?info|eval-stdin|wp-config|setup-config|adminer|xmlrpc)\.php.*|wlwmanifest\.xml"
@@ -111,7 +111,7 @@ NAMES_IN_RULES = frozenset(["txt"]).union(
     *(_MACHINE_FIRST, _MACHINE_ALONE, _MACHINE_ANYWHERE, _MACHINE_LAST),
 )
 """A path is a page if it has no word of these, no segment that starts with a dot, and none of
-MISSING_PAGES. `ordinary_paths` relies on that."""
+MISSING_PAGES. `shortening` relies on that."""
 _CACHED_PATHS = 1024
 """Many new URLs differ from a recent one only in their query."""
 

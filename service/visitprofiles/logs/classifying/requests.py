@@ -187,7 +187,8 @@ class Requests:
         verdict = _marker(other, status)
         if status in _SERVER_ERRORS:
             # With this service down, a page only lacks its list. That is no error of the site's.
-            is_ignored = other.outcome in _UNWANTED or target.endswith(b"/widget.js")
+            is_widget = target.partition(b"?")[0].endswith(b"/widget.js")
+            is_ignored = other.outcome in _UNWANTED or is_widget
             return verdict if is_ignored else _with_error(verdict)
         if not self._has_page_goals or status not in _SHOWN or _PREFETCH.search(purpose):
             return verdict

@@ -103,12 +103,11 @@ class Visitors:
 
     def classify(self, lines: Lines, rows: Ints) -> Columns:
         """Return the verdicts on the VISITOR_FIELDS of some lines."""
-        agents = self._agents.look_up(lines, rows)
-        verdicts = agents.verdicts.take(agents.entries)
+        verdicts, identities = self._agents.look_up(lines, rows).taken()
         columns = {name: verdicts[name] for name in _COLUMNS.split()}
         if len(people := np.flatnonzero(columns["refusal"] == 0)):
-            identities = agents.texts.take(agents.entries[people]).tolist()
-            found = self._by_address(clients_of(lines, rows[people], self._trusted), identities)
+            clients = clients_of(lines, rows[people], self._trusted)
+            found = self._by_address(clients, identities[people].tolist())
             for name, values in found.items():
                 columns[name][people] = values
             if len(named := people[lines.spans[rows[people], Field.VISITOR_ID, 0] > 0]):

@@ -8,10 +8,16 @@ from numpy.typing import NDArray
 
 from visitprofiles.arrays import Floats, Ints, offsets_of
 from visitprofiles.catalogue import MAX_ROWS
-from visitprofiles.kernels import brief_kernel
+from visitprofiles.kernels import brief_kernel, inlined
 from visitprofiles.recommend.signals import FEATURES, NONE, READS, SIGNALS
 from visitprofiles.recommend.tables import NO_PAGE, PAGE_BITS, START, Context, Rows
-from visitprofiles.recommend.tuning import FILLER_FADE, FILLER_SHARE, MIN_MEMBERSHIP, SIMILAR_LENGTH
+from visitprofiles.recommend.tuning import (
+    FILLER_FADE,
+    FILLER_SHARE,
+    MIN_MEMBERSHIP,
+    ROW_LENGTH,
+    SIMILAR_LENGTH,
+)
 
 MAX_LIMIT = 100
 MAX_PROFILES = 256
@@ -97,6 +103,7 @@ class Buffers(NamedTuple):
 
     found: _Records
     """The rows that the session reads."""
+    entries: _Records
     signal_weights: Floats
     by_page: _Records
     """Each page's score, its largest part, and that part's origin. Scores are 0 between calls."""
@@ -109,9 +116,10 @@ class Buffers(NamedTuple):
         found += [(name, "i8") for name in ("start", "stop", "by_words", "signal", "origin")]
         return cls(
             found=np.zeros(FILLER, found),
+            entries=np.zeros(FILLER * ROW_LENGTH, [("page", "u4"), ("chance", "f4")]),
             signal_weights=np.zeros(N_SIGNALS),
             by_page=np.zeros(_MAX_PAGES, [("score", "f4"), ("largest", "f4"), ("origin", "i4")]),
-            candidates=np.zeros(_MAX_PAGES, np.int32),
+            candidates=np.zeros(FILLER * ROW_LENGTH, np.uint32),
         )
 
 
@@ -157,7 +165,7 @@ def _blend(
     first: int,
 ) -> None:
     tables, ranking, stop = Tables(*table_arrays), Ranking(*ranking_arrays), 0
-    all_found, signal_weights, by_page, candidates = buffer_arrays
+    all_found, entries, signal_weights, by_page, candidates = buffer_arrays
     for number in range(len(queries)):
         query, session = queries[number], first + number
         start, stop = stop, stop + query["length"] + query["excluded"]
@@ -166,10 +174,11 @@ def _blend(
             by_page[page]["score"] = _SEEN
 
         found = all_found[: _find_rows(query, barred, memberships[session], tables, all_found)]
-        _fill_example(query, found, tables, by_page, example)
+        _gather(query, found, tables, by_page, entries)
+        _fill_example(query, found, entries, example)
         covered = _covered(example, tables.coverage)
         _weigh_rows(found, example, tables.coefficients, covered, signal_weights)
-        scored = candidates[: _sum_scores(query, found, tables, by_page, candidates)]
+        scored = candidates[: _sum_scores(found, entries, by_page, candidates)]
 
         begin = ranking.offsets[session]
         full = begin + query["limit"]
@@ -189,14 +198,15 @@ def _blend(
             by_page[page]["score"] = 0
 
 
-@brief_kernel
+@inlined
 def _allows(query: Any, place: int) -> bool:
     ranges = query["allowed"]
-    allows: bool = ranges[0] <= place < ranges[1] or ranges[2] <= place < ranges[3]
-    return allows
+    is_own: bool = (ranges[0] <= place) & (place < ranges[1])
+    names_no_host: bool = (ranges[2] <= place) & (place < ranges[3])
+    return is_own | names_no_host
 
 
-@brief_kernel
+@inlined
 def _find_rows(
     query: Any, barred: Ints, memberships: Floats, tables: Tables, found: _Records
 ) -> int:
@@ -239,7 +249,7 @@ def _find_rows(
     return count
 
 
-@brief_kernel
+@inlined
 def _key_for(query: Any, barred: Ints, context: int, first_place: int, second_place: int) -> int:
     """Return the key of the row that one of `READS` names, or `_NO_KEY` if it does not apply."""
     length = query["length"]
@@ -259,27 +269,40 @@ def _key_for(query: Any, barred: Ints, context: int, first_place: int, second_pl
     return (context << PAGE_BITS | first) << PAGE_BITS | second
 
 
-@brief_kernel
-def _fill_example(
-    query: Any, found: _Records, tables: Tables, by_page: _Records, example: Floats
+@inlined
+def _gather(
+    query: Any, found: _Records, tables: Tables, by_page: _Records, entries: _Records
 ) -> None:
+    """Copy the entries of pages that the list may hold, and point each row at its copies."""
+    count, places = np.uint64(0), tables.places
+    for each in found:
+        pages = query["word_pages"][:] if each["by_words"] else tables.pages
+        chances = query["word_chances"][:] if each["by_words"] else tables.chances
+        start, each["start"] = each["start"], count
+        # Unsigned indices spare the check for negative ones, and sums spare a branch to mispredict.
+        for entry in range(np.uint64(start), np.uint64(min(each["stop"], start + ROW_LENGTH))):
+            page = np.uint32(pages[entry])
+            if page == NO_PAGE:
+                break
+            entries[count]["page"], entries[count]["chance"] = page, chances[entry]
+            count += np.uint64((by_page[page]["score"] != _SEEN) & _allows(query, places[page]))
+        each["stop"] = count
+
+
+@inlined
+def _fill_example(query: Any, found: _Records, entries: _Records, example: Floats) -> None:
     page_votes = path_votes = 0.0
     for each in found:
-        signal, weight = each["signal"], each["weight"]
+        signal, mass = each["signal"], 0.0
         if signal == _NEXT:
             page_votes = each["votes"]
         elif signal == _PATH:
             path_votes = each["votes"]
-        pages = query["word_pages"][:] if each["by_words"] else tables.pages
-        chances = query["word_chances"][:] if each["by_words"] else tables.chances
-        for entry in range(each["start"], each["stop"]):
-            page = pages[entry]
-            if page == NO_PAGE:
-                break
-            if by_page[page]["score"] != _SEEN and _allows(query, tables.places[page]):
-                example[MASSES + signal] += weight * chances[entry]
-                if page == query["target"]:
-                    example[TARGET_CHANCES + signal] += weight * chances[entry]
+        for entry in entries[each["start"] : each["stop"]]:
+            mass += entry["chance"]
+            if entry["page"] == query["target"]:
+                example[TARGET_CHANCES + signal] += each["weight"] * entry["chance"]
+        example[MASSES + signal] += each["weight"] * mass
 
     # Features are scaled to lie around zero. Stored examples and coefficients rely on the scales.
     example[_CONSTANT] = 1
@@ -291,7 +314,7 @@ def _fill_example(
     example[_CAME_BACK] = query["came_back"]
 
 
-@brief_kernel
+@inlined
 def _covered(example: Floats, coverage: Floats) -> float:
     """Return the chance that the next page is in one of the rows."""
     log_odds = 0.0
@@ -300,7 +323,7 @@ def _covered(example: Floats, coverage: Floats) -> float:
     return 1 / (1 + math.exp(-min(max(log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS)))
 
 
-@brief_kernel
+@inlined
 def _weigh_rows(
     found: _Records, example: Floats, coefficients: Floats, covered: float, signal_weights: Floats
 ) -> None:
@@ -316,31 +339,23 @@ def _weigh_rows(
         each["weight"] = signal_weights[each["signal"]] * each["weight"] / total * covered
 
 
-@brief_kernel
-def _sum_scores(
-    query: Any, found: _Records, tables: Tables, by_page: _Records, candidates: Ints
-) -> int:
+@inlined
+def _sum_scores(found: _Records, entries: _Records, by_page: _Records, candidates: Ints) -> int:
     """Sum each page's parts and note the largest. List the pages that got any, and count them."""
-    count = 0
+    count = np.uint64(0)
     for each in found:
-        pages = query["word_pages"][:] if each["by_words"] else tables.pages
-        chances = query["word_chances"][:] if each["by_words"] else tables.chances
-        for entry in range(each["start"], each["stop"]):
-            page, part = pages[entry], each["weight"] * chances[entry] + _TINY
-            if page == NO_PAGE:
-                break
-            sums = by_page[page]
-            if sums["score"] != _SEEN and _allows(query, tables.places[page]):
-                if sums["score"] == 0:
-                    candidates[count] = page
-                    count += 1
-                sums["score"] += part
-                if part > sums["largest"]:
-                    sums["largest"], sums["origin"] = part, each["origin"]
-    return count
+        weight, origin = each["weight"], np.int32(each["origin"])
+        for entry in entries[each["start"] : each["stop"]]:
+            sums, part = by_page[entry["page"]], weight * entry["chance"] + _TINY
+            score, largest, earlier = sums["score"], sums["largest"], sums["origin"]
+            candidates[count] = entry["page"]
+            count += np.uint64(score == 0)
+            sums["score"], sums["largest"] = score + part, max(largest, np.float32(part))
+            sums["origin"] = origin if part > largest else earlier
+    return np.int64(count)
 
 
-@brief_kernel
+@inlined
 def _place_pins(
     query: Any, tables: Tables, by_page: _Records, into: Ranking, end: int, full: int
 ) -> int:
@@ -355,7 +370,7 @@ def _place_pins(
     return end
 
 
-@brief_kernel
+@inlined
 def _keep_best(candidates: Ints, by_page: _Records, into: Ranking, start: int, full: int) -> int:
     """Write the best candidates in order from `start`, and return the list's new end."""
     pages, scores, end = into.pages, into.scores, start
@@ -374,7 +389,7 @@ def _keep_best(candidates: Ints, by_page: _Records, into: Ranking, start: int, f
     return end
 
 
-@brief_kernel
+@inlined
 def _fill_up(
     query: Any,
     tables: Tables,

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prometheus_client import Counter
-
 from visitprofiles.roles.observability.metrics import Metrics
 from visitprofiles.roles.observability.model_metrics import GAUGES
 
@@ -38,12 +36,14 @@ it dies. `algorithm_*` has LFCMdd and RFCMdd side by side; the rest describe the
 
 def page():
     lines = [PROCESS]
-    for metric in vars(Metrics(lambda: None)).values():
-        for family in metric.describe() if hasattr(metric, "describe") else ():
-            name = family.name.removeprefix("visitprofiles_")
-            name += "_total" * isinstance(metric, Counter)
-            labels = ", ".join(f"`{label}`" for label in metric._labelnames)
-            lines.append(f"| `{name}` | {family.type} | {labels} | {family.documentation} |")
+    metrics = Metrics(lambda: None)
+    declared = [it for it in vars(metrics).values() if hasattr(it, "describe")]
+    families = [(family, it._labelnames) for it in declared for family in it.describe()]
+    families += [(it, it.samples[-1].labels) for it in metrics.lookups.collect()]
+    for family, names in families:
+        name = family.name.removeprefix("visitprofiles_") + "_total" * (family.type == "counter")
+        labels = ", ".join(f"`{label}`" for label in names)
+        lines.append(f"| `{name}` | {family.type} | {labels} | {family.documentation} |")
     lines.append(MODEL)
     for gauge in GAUGES:
         labels = ", ".join(f"`{label}`" for label in (gauge.label or "").split())

@@ -59,5 +59,5 @@ def test_a_few_pages_take_in_their_planted_profile_and_lookups_agree_with_the_wi
     is_planted = np.array([planted[visitor] == 1 for visitor in window.sessions.visitors.tolist()])
     assert (memberships[is_planted] > 0).mean() > 0.9
     assert (memberships[~is_planted] >= 0.7).mean() < 0.02
-    looked_up = [classifier.memberships(pages)[0] for pages in pages_of(window.sessions)[:200]]
+    looked_up = classifier.memberships(pages_of(window.sessions)[:200])[:, 0]
     assert looked_up == pytest.approx(memberships[:200], abs=1e-5)

@@ -6,6 +6,7 @@ and another page is as like it as that page is like the busiest of them, in the 
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -67,7 +68,7 @@ class AudienceClassifier:
         ]
         self._owners = [audience for audience, pages in under if pages]
         self._sets = PageSets.from_lists([pages for _, pages in under if pages])
-        self._rows: dict[str, Floats] = {}
+        self._rows: dict[str, bytes] = {}
 
     @classmethod
     def of(cls, model: ProfileModel | None, rules: Sequence[str]) -> Self:
@@ -79,15 +80,19 @@ class AudienceClassifier:
         typical = (url for it in audiences for url in it.typical_pages)
         return cls(prefixes, typical, model.warm_start.hierarchy)
 
-    def memberships(self, pages: Sequence[str]) -> Floats:
-        """Return one session's membership of each audience."""
-        urls = set(pages)
-        if len(self._rows) > _MAX_CACHED_PAGES:
-            self._rows.clear()
-        if new := [url for url in urls if url not in self._rows]:
-            self._rows.update(zip(new, self._terms(new), strict=True))
-        nothing = np.zeros((3, len(self.names)), np.float32)
-        return _memberships(*sum((self._rows[url] for url in urls), nothing))
+    def memberships(self, sessions: Sequence[Sequence[str]]) -> Floats:
+        """Return `[session, audience]`, for sessions that are lists of URLs."""
+        rows, sets = self._rows, [*map(set, sessions)]
+        if len(rows) > _MAX_CACHED_PAGES:
+            rows.clear()
+        if new := [url for url in set().union(*sets) if url not in rows]:
+            rows.update(zip(new, map(bytes, self._terms(new)), strict=True))
+        # Each session starts with a row of zeros, since `reduceat` gives no sum of nothing.
+        zeros = bytes(4 * 3 * len(self.names))
+        terms = b"".join([zeros + b"".join(map(rows.__getitem__, urls)) for urls in sets])
+        starts = [*accumulate((len(urls) + 1 for urls in sets[:-1]), initial=0)]
+        sums = np.add.reduceat(np.frombuffer(terms, "f4").reshape(-1, 3, len(self.names)), starts)
+        return _memberships(*sums.transpose(1, 0, 2))
 
     def session_memberships(self, sessions: Sessions) -> Floats:
         """Return `[audience, session]`."""

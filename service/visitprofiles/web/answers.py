@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from typing import Any, get_args
+from typing import Any, NamedTuple, Self
 from weakref import WeakKeyDictionary
 
 from visitprofiles.clock import now_ms
@@ -19,30 +19,45 @@ from visitprofiles.recommend import Query
 from visitprofiles.recommend.serving.page_index import PageIndex
 from visitprofiles.recommend.url_rules import host_of
 from visitprofiles.roles import Service
+from visitprofiles.roles.observability.lookup_metrics import AnswerSource
 from visitprofiles.sessions import open_session
 from visitprofiles.settings import Settings
 from visitprofiles.store import StoreUnavailable
-from visitprofiles.web.batches import BatchRanker
-from visitprofiles.web.schemas import AnswerSource, AudienceMembership, Lookup, SessionLookup
+from visitprofiles.web.batches import BatchRanker, audiences_of
+from visitprofiles.web.schemas import SessionLookup
 
 _CACHED_PAGES = 4096
 _CACHED_FILTERS = 128
 """Both caches hold what a site's busy pages and widgets ask for, in a few megabytes at most."""
 _MAX_URL = 2 * MAX_URL_BYTES
 """Bounds the cache. What is cut to this length is still too long to be a page."""
+_NOTHING = {"recommendations": (), "profiles": (), "audiences": ()}
+
+
+class _Served(NamedTuple):
+    """What lookups need of one model. It does not keep the model alive."""
+
+    version: int
+    split: Split
+    index: PageIndex
+    private: BatchRanker
+    public: BatchRanker
+
+    @classmethod
+    def of(cls, model: Model, settings: Settings) -> Self:
+        audiences = AudienceClassifier.of(model.profiles, settings.audience)
+        rankers = (BatchRanker(model, audiences, is_public) for is_public in (False, True))
+        return cls(model.version, model.split, model.recommender.index, *rankers)
 
 
 class LookupHandler:
     def __init__(self, service: Service, settings: Settings) -> None:
-        self._service, self._settings, metrics = service, settings, service.metrics
+        self._service, self._settings, self._metrics = service, settings, service.metrics.lookups
         self._use_rules()
-        self._by_source = {
-            source: metrics.lookups.labels(source) for source in get_args(AnswerSource)
-        }
-        self._by_found = [metrics.visitor_lookups.labels(found) for found in ("false", "true")]
-        self._audiences = AudienceClassifier.of(None, settings.audience)
-        self._audiences_version: int | None = None
-        self._rankers = WeakKeyDictionary[Model, list[BatchRanker]]()
+        self._served = WeakKeyDictionary[Model, _Served]()
+        self._first_split = Split(settings.holdout)
+        self._first_audiences = AudienceClassifier.of(None, settings.audience)
+        """These two hold until there is a model."""
 
     def _use_rules(self) -> None:
         self._rules = rules = self._service.rules.settings
@@ -54,61 +69,48 @@ class LookupHandler:
 
         An answer that `is_public` rests on nothing that was learned of a private page.
         """
-        service = self._service
-        started, model = time.perf_counter(), service.model
+        started, service = time.perf_counter(), self._service
         if self._rules is not service.rules.settings:
             self._use_rules()
-        logged, store_failed = [], False
+        logged: list[str] = []
+        source: AnswerSource = "popular"
         if lookup.ip or lookup.visitor_id:
             try:
                 logged = await self._open_session(lookup)
-                self._by_found[bool(logged)].inc()
+                self._metrics.by_visitor[bool(logged)] += 1
             except StoreUnavailable:
-                store_failed = True
+                source = "store_unavailable"
 
-        wants_list, arm = isinstance(lookup, Lookup), self._arm(lookup, model)
-        pages: object = []
-        source: AnswerSource
-        profiles, unknown = [], []
-        if model is None:
-            session, source = [*logged, *self._pages_of(lookup.page)], "no_model"
+        answer: dict[str, Any]
+        if (model := service.model) is None:
+            arm, source, version = self._arm(lookup, self._first_split), "no_model", None
+            session = [] if arm == "holdout" else [*logged, *self._pages_of(lookup.page)]
+            [audiences], unknown = audiences_of([session], self._first_audiences), []
+            answer = {**_NOTHING, "audiences": audiences}
         else:
-            query, unknown = self._query(lookup, logged, model.recommender.index, is_public)
-            session = query.session
-            if arm != "holdout":
-                pages, profiles = await self._ranker(model, is_public).rank(query)
-            if wants_list and self._settings.catalogue and not service.catalogue:
+            if (served := self._served.get(model)) is None:
+                served = self._served[model] = _Served.of(model, self._settings)
+            arm, version = self._arm(lookup, served.split), served.version
+            query, unknown = self._query(lookup, logged, served.index, is_public)
+            ranker = served.public if is_public else served.private
+            answer = {**_NOTHING} if arm == "holdout" else await ranker.rank(query)
+            if query.limit and service.catalogue is None and service.catalogue_status:
                 source = "no_catalogue"
             elif logged:
                 source = "session"
-            else:
-                source = "store_unavailable" if store_failed else "pages" if session else "popular"
+            elif query.session and source == "popular":
+                source = "pages"
 
-        answer = {
-            "recommendations": pages,
-            "profiles": profiles,
-            "audiences": [] if arm == "holdout" else self._audiences_of(session, model),
-            "source": source,
-            "visitor_found": bool(logged),
-            "unknown_pages": unknown,
-            "model_version": model.version if model else None,
-        }
-        if not wants_list:
+        if type(lookup) is SessionLookup:
             del answer["recommendations"]
+        answer["source"], answer["visitor_found"] = source, bool(logged)
+        answer["unknown_pages"], answer["model_version"] = unknown, version
         if arm:
             answer["arm"] = arm
-        self._by_source[source].inc()
-        service.metrics.lookup_seconds.observe(time.perf_counter() - started)
+        self._metrics.count(source, time.perf_counter() - started)
         return answer
 
-    def _ranker(self, model: Model, is_public: bool) -> BatchRanker:
-        if (rankers := self._rankers.get(model)) is None:
-            rankers = self._rankers[model] = [BatchRanker(model, False), BatchRanker(model, True)]
-        return rankers[is_public]
-
-    def _arm(self, lookup: SessionLookup, model: Model | None) -> Arm | None:
-        """The model's split rules, since that is the one being measured."""
-        split = model.split if model else Split(self._settings.holdout)
+    def _arm(self, lookup: SessionLookup, split: Split) -> Arm | None:
         if not split.share:
             return None
         return arm_of_lookup(split, self._visitors, lookup.ip, lookup.user_agent, lookup.visitor_id)
@@ -117,17 +119,15 @@ class LookupHandler:
         self, lookup: SessionLookup, logged: list[str], index: PageIndex, is_public: bool
     ) -> tuple[Query, list[str]]:
         """Put a lookup in the model's names. Also return those of its pages that are unknown."""
-        limit, prefix, host, exclude = 0, "", "", ()
-        if isinstance(lookup, Lookup):
-            limit, exclude = lookup.limit, lookup.exclude
-            prefix, host = _filters(lookup.prefix, lookup.host)
+        limit, prefix, host, exclude = lookup.list_options()
+        if prefix or host:
+            prefix, host = _filters(prefix, host)
         session, unknown = index.named(logged), []
-        if lookup.page:
-            likely_host = host_of(logged[-1]) if logged else host
-            given = [self._name(url, index, likely_host) for url in lookup.page]
-            unknown = [
-                url for url, it in zip(lookup.page, given, strict=True) if it not in index.public
+        if urls := lookup.page:
+            given = [
+                self._name(url, index, host_of(logged[-1]) if logged else host) for url in urls
             ]
+            unknown = [url for url, it in zip(urls, given, strict=True) if it not in index.public]
             session = _continued(session, [*filter(None, given)])
         if is_public:
             session = [_without_history(page, index) for page in session]
@@ -177,16 +177,6 @@ class LookupHandler:
             yield self._visitors.identify(address=lookup.ip, user_agent=lookup.user_agent)
         if lookup.ip:
             yield self._visitors.identify(address=lookup.ip)
-
-    def _audiences_of(self, pages: Sequence[str], model: Model | None) -> list[AudienceMembership]:
-        if model and model.version != self._audiences_version:
-            self._audiences = AudienceClassifier.of(model.profiles, self._settings.audience)
-            self._audiences_version = model.version
-        if not (self._audiences.names and pages):
-            return []
-        pairs = zip(self._audiences.names, self._audiences.memberships(pages).tolist(), strict=True)
-        strongest = sorted(pairs, key=lambda pair: -pair[1])
-        return [{"name": name, "membership": share} for name, share in strongest if share]
 
 
 @lru_cache(_CACHED_FILTERS)

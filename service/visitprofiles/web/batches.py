@@ -5,21 +5,23 @@ Each page's part of the text is written once for a model, which is most of an an
 
 import asyncio
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 from urllib.parse import unquote
 
 import orjson
 
 from visitprofiles.logs.classifying.urls import decoded
 from visitprofiles.model import Model
+from visitprofiles.profiles.audiences import AudienceClassifier
+from visitprofiles.profiles.bytes_cache import BytesCache
 from visitprofiles.recommend import Query
 from visitprofiles.recommend.serving.blending import Ranking
 from visitprofiles.recommend.serving.recommender import Recommender
-from visitprofiles.web.schemas import Link, Membership
+from visitprofiles.web.schemas import AudienceMembership, Link, Membership
 
-_MAX_CACHED_BYTES = 2**24
 _MIN_MEMBERSHIP = 0.01
 """A session belongs a little to every profile. Below this, it is left out of the answer."""
 _FILE_ENDING = re.compile(r"(?:/index)?\.(?:html?|php|aspx?|jsp)$")
@@ -28,20 +30,21 @@ _FILE_ENDING = re.compile(r"(?:/index)?\.(?:html?|php|aspx?|jsp)$")
 class _Batch:
     def __init__(self) -> None:
         self.queries: list[Query] = []
-        self.answers: list[tuple[orjson.Fragment, list[Membership]]] = []
+        self.answers: list[dict[str, Any]] = []
 
 
 class BatchRanker:
     """For one model. Its lists are of `Link`s if it `is_public`, and else of `Recommendation`s."""
 
-    def __init__(self, model: Model, is_public: bool) -> None:
+    def __init__(self, model: Model, audiences: AudienceClassifier, is_public: bool) -> None:
         self._profiles, self._recommender = model.profiles, model.recommender
-        self._is_public, self._next = is_public, _Batch()
-        self._page_text = _TextCache(partial(_link if is_public else _start, model.recommender))
-        self._cause_text = _TextCache(partial(_ending, model.recommender))
+        self._audiences, self._is_public, self._next = audiences, is_public, _Batch()
+        self._names = [(profile.id, profile.label) for profile in model.message.profiles]
+        self._page_text = BytesCache(partial(_link if is_public else _start, model.recommender))
+        self._cause_text = BytesCache(partial(_ending, model.recommender))
 
-    async def rank(self, query: Query) -> tuple[orjson.Fragment, list[Membership]]:
-        """Return the list, and the session's profiles. No lookup waits for others to come."""
+    async def rank(self, query: Query) -> dict[str, Any]:
+        """Return `recommendations`, `profiles` and `audiences`. It waits for no others to come."""
         batch = self._next
         place = len(batch.queries)
         batch.queries.append(query)
@@ -51,47 +54,61 @@ class BatchRanker:
             batch.answers = self._answer(batch.queries)
         return batch.answers[place]
 
-    def _answer(self, queries: list[Query]) -> list[tuple[orjson.Fragment, list[Membership]]]:
-        memberships = self._profiles.memberships_of_each([query.session for query in queries])
+    def _answer(self, queries: list[Query]) -> list[dict[str, Any]]:
+        sessions = [query.session for query in queries]
+        memberships = self._profiles.memberships_of_each(sessions)
         ranking = self._recommender.rank(queries, memberships)
-        items = [*self._items(ranking)]
-        lists = [
-            orjson.Fragment(b"[%b]" % b",".join(items[start:stop]))
+        columns = (
+            self._lists(ranking),
+            memberships.tolist(),
+            audiences_of(sessions, self._audiences),
+        )
+        return [
+            {"recommendations": pages, "profiles": self._strongest(shares), "audiences": audiences}
+            for pages, shares, audiences in zip(*columns, strict=True)
+        ]
+
+    def _lists(self, ranking: Ranking) -> list[orjson.Fragment]:
+        """Each item is in three parts, of which the last ends in a comma."""
+        parts = [b"", b"", b","] * len(ranking.pages)
+        parts[::3] = map(self._page_text.__getitem__, ranking.pages.tolist())
+        if parts and not self._is_public:
+            scores = orjson.dumps(ranking.scores, option=orjson.OPT_SERIALIZE_NUMPY)
+            parts[1::3] = scores[1:-1].split(b",")
+            parts[2::3] = map(self._cause_text.__getitem__, ranking.causes.tolist())
+        return [
+            orjson.Fragment(b"[%b]" % b"".join(parts[3 * start : 3 * stop])[:-1])
             for start, stop in pairwise(ranking.offsets.tolist())
         ]
-        return [*zip(lists, map(self._strongest, memberships.tolist()), strict=True)]
-
-    def _items(self, ranking: Ranking) -> Iterable[bytes]:
-        pages = map(self._page_text.__getitem__, ranking.pages.tolist())
-        if self._is_public:
-            return pages
-        scores = orjson.dumps(ranking.scores, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-        causes = map(self._cause_text.__getitem__, ranking.causes.tolist())
-        return map(b"".join, zip(pages, scores, causes, strict=False))
 
     def _strongest(self, shares: list[float]) -> list[Membership]:
-        profiles = self._recommender.profiles
-        strong = [at for at, share in enumerate(shares) if share >= _MIN_MEMBERSHIP]
-        strong.sort(key=shares.__getitem__, reverse=True)
-        return [
-            {"id": profiles[at].id, "label": profiles[at].label, "membership": shares[at]}
-            for at in strong
+        strongest: list[Membership] = []
+        for at in sorted(range(len(shares)), key=shares.__getitem__, reverse=True):
+            if shares[at] < _MIN_MEMBERSHIP:
+                break
+            number, label = self._names[at]
+            strongest.append({"id": number, "label": label, "membership": shares[at]})
+        return strongest
+
+
+def audiences_of(
+    sessions: Sequence[Sequence[str]], classifier: AudienceClassifier
+) -> list[Sequence[AudienceMembership]]:
+    """Return the audiences that each session is in, strongest first."""
+    if not classifier.names:
+        return [()] * len(sessions)
+    return [
+        [
+            {"name": name, "membership": share}
+            for name, share in sorted(zip(classifier.names, shares, strict=True), key=_falling)
+            if share
         ]
+        for shares in classifier.memberships(sessions).tolist()
+    ]
 
 
-class _TextCache(dict[int, bytes]):
-    """Bounded by size, since a catalogue's page can have kilobytes of columns."""
-
-    def __init__(self, write: Callable[[int], bytes]) -> None:
-        self._write, self._size = write, 0
-
-    def __missing__(self, key: int) -> bytes:
-        if self._size > _MAX_CACHED_BYTES:
-            self.clear()
-            self._size = 0
-        text = self[key] = self._write(key)
-        self._size += len(text)
-        return text
+def _falling(pair: tuple[str, float]) -> float:
+    return -pair[1]
 
 
 def _start(recommender: Recommender, page: int) -> bytes:
@@ -100,7 +117,7 @@ def _start(recommender: Recommender, page: int) -> bytes:
 
 
 def _ending(recommender: Recommender, cause: int) -> bytes:
-    return b"," + orjson.dumps(recommender.explain(cause))[1:]
+    return b",%b," % orjson.dumps(recommender.explain(cause))[1:]
 
 
 def _link(recommender: Recommender, page: int) -> bytes:

@@ -32,14 +32,14 @@ class LookupRoute(APIRoute):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._shape: type[BaseModel] = get_type_hints(self.endpoint)["lookup"]
-        self.app = self._respond
+        self._validate, self.app = self._shape.__pydantic_validator__.validate_python, self._respond
 
     async def _respond(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             if scope["method"] == "POST":
                 lookup = await _decode_body(Request(scope, receive), self._shape)
             else:
-                lookup = self._shape.model_validate(_fields(scope["query_string"]))
+                lookup = self._validate(_fields(scope["query_string"]))
         except ValidationError as error:
             raise HTTPException(422, describe(error.errors())) from None
         answer = await self.endpoint(lookup)

@@ -1,17 +1,15 @@
 """What lookups take and give. Answers are plain dictionaries, which are the quickest to write."""
 
-from typing import Annotated, Literal, NotRequired, TypeAlias
+from typing import Annotated, NotRequired, TypeAlias
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from visitprofiles.experiment import Arm
 from visitprofiles.recommend import MAX_LIMIT, Recommendation
+from visitprofiles.roles.observability.lookup_metrics import AnswerSource
 from visitprofiles.web.limits import MAX_PAGES, MAX_TEXT
 
-AnswerSource: TypeAlias = Literal[
-    "session", "pages", "popular", "store_unavailable", "no_model", "no_catalogue"
-]
 _Text: TypeAlias = Annotated[str, Field(max_length=MAX_TEXT)]
 _documented = with_config(ConfigDict(use_attribute_docstrings=True))
 
@@ -35,6 +33,10 @@ class SessionLookup(BaseModel):
     page: Annotated[tuple[str, ...], Field(max_length=MAX_PAGES)] = ()
     """Paths or URLs just viewed, oldest first. They add what the log has not yet delivered."""
 
+    def list_options(self) -> tuple[int, str, str, tuple[str, ...]]:
+        """Return the `limit`, `prefix`, `host` and `exclude` of the list that is wanted."""
+        return 0, "", "", ()
+
 
 class Lookup(SessionLookup):
     """A session, and which pages to recommend for it."""
@@ -47,6 +49,9 @@ class Lookup(SessionLookup):
     """Give pages of this host, where the log names hosts. By default, the session's own."""
     exclude: Annotated[tuple[str, ...], Field(max_length=MAX_PAGES)] = ()
     """Paths or URLs to leave out, such as those in the cart or already on the screen."""
+
+    def list_options(self) -> tuple[int, str, str, tuple[str, ...]]:
+        return self.limit, self.prefix, self.host, self.exclude
 
 
 @_documented

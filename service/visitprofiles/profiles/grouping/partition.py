@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -12,6 +11,7 @@ from visitprofiles.arrays import Floats, Ints
 from visitprofiles.clustering.memberships import membership_power, membership_terms
 from visitprofiles.kernels import brief_kernel, in_ranges, kernel
 from visitprofiles.profiles import tuning
+from visitprofiles.profiles.bytes_cache import BytesCache
 from visitprofiles.profiles.grouping.inputs import Medoid
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.sessions import PagePath, PageSets, PageTree, SessionDissimilarity, url_path
@@ -22,7 +22,6 @@ BRIEF_BATCH = 32
 
 _MIN_FUZZIFIER = 1.05
 """Keeps the exponent finite under a crisp method."""
-_MAX_CACHED_PAGES = 20_000
 _ANY_OTHER_STEP = "\0"
 
 _membership_term = kernel(membership_terms)
@@ -101,7 +100,7 @@ class SessionClassifier:
         self._n_profiles, self._hierarchy = partition.n_profiles, hierarchy
         self._power, self._repeats = membership_power(max(fuzzifier, _MIN_FUZZIFIER)), repeats
         self._groups = np.array(partition.groups, np.int64)
-        self._terms = lru_cache(_MAX_CACHED_PAGES)(_PageTerms(partition, hierarchy).of)
+        self._terms = BytesCache(_PageTerms(partition, hierarchy).of)
 
     def memberships(self, sessions: Sequence[Sequence[str]]) -> Floats:
         """Return `[session, profile]`."""
@@ -118,8 +117,8 @@ class SessionClassifier:
         lengths = squares = np.array([*map(len, counted)])
         if self._repeats:
             squares = np.array([sum(n * n for n in Counter(it).values()) for it in counted])
-        terms = np.frombuffer(b"".join(map(self._terms, chain.from_iterable(counted))), np.float32)
-        terms = terms.reshape(-1, 2, len(self._groups))
+        terms = np.frombuffer(self._terms.join(chain.from_iterable(counted)), np.float32)
+        terms = terms.reshape(-1, 2 * len(self._groups))
         _classify(terms, lengths, squares, self._groups, self._power, tuning.RADIUS, shares)
 
 
@@ -129,25 +128,27 @@ class _PageTerms:
     def __init__(self, partition: Partition, hierarchy: Hierarchy) -> None:
         self._hierarchy = hierarchy
         urls = sorted({url for medoid in partition.medoids for url in medoid})
-        self._numbers = {url: page for page, url in enumerate(urls)}
+        numbers = {url: page for page, url in enumerate(urls)}
         self._paths = [hierarchy.path(url, url_path(url)) for url in urls]
         self._branches = {path[:depth] for path in self._paths for depth in range(len(path) + 1)}
         self._medoids = medoids = PageSets.from_lists(
-            [[self._numbers[url] for url in medoid] for medoid in partition.medoids]
+            [[numbers[url] for url in medoid] for medoid in partition.medoids]
         )
-        counts = np.zeros((len(urls) + 1, len(medoids)), np.float32)
+        counts = np.zeros((len(urls), len(medoids)), np.float32)
         np.add.at(counts, (medoids.pages, medoids.owners), 1 / medoids.norms[medoids.owners])
-        self._counts = [*map(bytes, counts)]
+        self._counts = dict(zip(urls, map(bytes, counts), strict=True))
         self._depths: dict[int, dict[PagePath, bytes]] = {}
 
     def of(self, url: str) -> bytes:
-        """Return `[similarity, medoid]` as bytes, which are far quicker to join than arrays."""
+        """Return `[similarity, medoid]`."""
         branch = path = self._hierarchy.path(url, url_path(url))
         while branch not in self._branches:
             branch = branch[:-1]
         if len(path) not in self._depths:
             self._depths[len(path)] = self._similarities_at_depth(len(path))
-        return self._counts[self._numbers.get(url, -1)] + self._depths[len(path)][branch]
+        terms = self._depths[len(path)][branch]  # Most pages share one, which stays in the cache.
+        counts = self._counts.get(url)
+        return counts + terms[len(counts) :] if counts else terms
 
     def _similarities_at_depth(self, depth: int) -> dict[PagePath, bytes]:
         """A page's similarities depend only on its depth and where it leaves the medoids' paths."""
@@ -156,12 +157,13 @@ class _PageTerms:
         medoids = self._medoids
         measure = SessionDissimilarity(medoids, PageTree.from_paths(self._paths + stand_ins))
         sums = measure.page_similarities(np.arange(len(medoids)))[len(self._paths) :]
-        return dict(zip(branches, map(bytes, sums / medoids.sizes.astype(np.float32)), strict=True))
+        terms = np.stack([np.zeros_like(sums), sums / medoids.sizes.astype(np.float32)], axis=1)
+        return dict(zip(branches, map(bytes, terms), strict=True))
 
 
 @brief_kernel
 def _classify(
-    terms: Floats,  # [page, similarity, medoid], for the pages of each session in turn
+    terms: Floats,  # [page, (similarity, medoid)], for the pages of each session in turn
     lengths: Ints,
     squares: Ints,
     groups: Ints,
@@ -169,14 +171,17 @@ def _classify(
     radius: float,
     shares: Floats,
 ) -> None:
-    distances, stop = np.empty((len(lengths), len(groups)), np.float32), 0
+    medoids, stop = len(groups), 0
+    distances, sums = np.empty((len(lengths), medoids), np.float32), np.empty(2 * medoids)
     for session, length in enumerate(lengths):
         start, stop, norm = stop, stop + length, squares[session] ** 0.5
-        for medoid in range(len(groups)):
-            shared = summed = 0.0
-            for page in range(start, stop):
-                shared += terms[page, 0, medoid]
-                summed += terms[page, 1, medoid]
-            cosine, by_url = np.float32(shared / norm), np.float32(summed / length)
+        for term in range(2 * medoids):
+            sums[term] = 0
+        for page in range(start, stop):
+            for term in range(2 * medoids):
+                sums[term] += terms[page, term]
+        for medoid in range(medoids):
+            cosine = np.float32(sums[medoid] / norm)
+            by_url = np.float32(sums[medoids + medoid] / length)
             distances[session, medoid] = from_similarities(cosine, by_url) if length else 1
     _add_memberships(distances, groups, power, radius, shares, np.empty(len(lengths), np.int64))

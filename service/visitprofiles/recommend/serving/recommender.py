@@ -1,9 +1,9 @@
 """Ranks the pages for a session, and gives the reason for each."""
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -14,6 +14,7 @@ from typing_extensions import TypedDict
 from visitprofiles.arrays import Bools, Floats
 from visitprofiles.catalogue import Listing
 from visitprofiles.profiles import Profile
+from visitprofiles.profiles.bytes_cache import BytesCache
 from visitprofiles.profiles.grouping.partition import BRIEF_BATCH
 from visitprofiles.recommend.serving.blending import (
     FILLER,
@@ -31,8 +32,6 @@ from visitprofiles.recommend.serving.similar_pages import NO_WORD_ROWS
 from visitprofiles.recommend.signals import NONE, SIGNALS, Reason
 from visitprofiles.recommend.tables import NO_PAGE, PageTable, Rows
 
-_CACHED_PAGES = 20_000
-"""Each takes about 500 bytes, and spares a lookup more time than the rest of its ranking takes."""
 _pack_query, _pack_page = struct.Struct("5i").pack, struct.Struct("2i").pack
 """Parts of a `QUERY`. Bytes are joined in a tenth of the time that an array takes to fill."""
 _NO_LAST_PAGE = _pack_page(NO_PAGE, False) + NO_WORD_ROWS
@@ -119,8 +118,8 @@ class Recommender:
         return Tables(*rows, first_rows(rows), *weights, index.places, index.pinned, index.popular)
 
     @cached_property
-    def _last_page(self) -> Callable[[str], bytes]:
-        return lru_cache(_CACHED_PAGES)(partial(_as_last_page, self.index, len(self.showable)))
+    def _last_page(self) -> BytesCache[str]:
+        return BytesCache(partial(_as_last_page, self.index, len(self.showable)))
 
     def rank(self, queries: Sequence[Query], memberships: Floats) -> Ranking:
         """Return the likeliest next pages that each session has not seen, by their numbers."""
@@ -138,7 +137,7 @@ class Recommender:
                 parts += (
                     _pack_query(len(latest), len(exclude), came_back, target, limit),
                     index.allowed(prefix, index.host_for(session, host)),
-                    last_page(session[-1]) if session else _NO_LAST_PAGE,
+                    last_page[session[-1]] if session else _NO_LAST_PAGE,
                 )
             records = np.frombuffer(bytearray().join(parts), QUERY)
             blend(records, index.numbers(barred), memberships, self._tables, ranking, first)

@@ -14,6 +14,7 @@ from prometheus_client import (
 )
 
 from visitprofiles.model import Model
+from visitprofiles.roles.observability.lookup_metrics import LookupMetrics
 from visitprofiles.roles.observability.model_metrics import ModelCollector
 
 _QUICK_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1)
@@ -103,13 +104,8 @@ class Metrics:
             "catalogue_pages", "Pages in the last good catalogue.", "available"
         )
 
-        self.lookup_seconds = self._histogram(
-            "lookup_duration_seconds", "Time to answer a lookup.", _QUICK_SECONDS
-        )
-        self.lookups = self._counter("lookups", "Lookups, by what answered them.", "source")
-        self.visitor_lookups = self._counter(
-            "visitor_lookups", "Lookups by visitor. `found` is `true` or `false`.", "found"
-        )
+        self.lookups = LookupMetrics(_QUICK_SECONDS)
+        self.registry.register(self.lookups)
 
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
         return Counter(name, text, labels, "visitprofiles", registry=self.registry)

@@ -2,10 +2,11 @@
 
 Each contender is timed from its first record to its last, so start-up is left out. Quix Streams
 needs older libraries than this project does: install it in a virtual environment of its own, and
-name that with --quix-python.
+name that with --quix-python. With VISITPROFILES_DATA, a real log is timed as well.
 """
 
 import argparse
+import os
 import sys
 import tempfile
 import time
@@ -14,11 +15,16 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
+import polars as pl
+
 from benchmarks import load
 from benchmarks.harness import Timing, print_race, print_table, run_process
+from benchmarks.public_data import write_copies
 from tests.support.kafka_servers import KafkaBroker, maven_jars
 from tests.support.servers import RedisServer
-from tests.support.stored import logged_rows
+from visitprofiles.logs import LogParser
+from visitprofiles.logs.views import IS_VIEW
+from visitprofiles.settings import Settings
 
 PEERS = Path(__file__).resolve().parent / "peers"
 
@@ -28,15 +34,23 @@ class Topic:
 
     def __init__(self, kafka, name, lines):
         self.kafka, self.name, self.lines = kafka, name, len(lines)
-        self.views, visitors = 0, set()
-        for part in lines.to_frame().iter_slices(200_000):
-            rows = logged_rows([line.encode() for line in part.to_series()])
-            of_views = [visitor for visitor, _, _, kind, *_ in rows if kind == 0]
-            self.views += len(of_views)
-            visitors.update(of_views)
-        self.visitors = len(visitors)
+        parser, parts = LogParser(Settings()), lines.cast(pl.Binary).to_frame().iter_slices(200_000)
+        tables = (parser.parse(it.to_series().to_list(), now_ms=2**61).views for it in parts)
+        visitors = pl.concat([it.filter(IS_VIEW)["visitor"] for it in tables])
+        self.views, self.visitors = len(visitors), visitors.n_unique()
         load.create_topic(kafka.address, name)
         load.fill(kafka.address, name, lines)
+
+
+def real_lines(count):
+    """Return copies of blog-2016, with their times spread over the last 20 minutes."""
+    with tempfile.TemporaryDirectory() as folder:
+        write_copies("blog-2016", path := Path(folder, "log"), count)
+        lines = pl.Series(path.read_text(errors="replace").split("\n")[:count])
+    times_ms = int(time.time() * 1000) - pl.int_range(count, 0, -1) * 1_200_000 // count
+    stamps = times_ms.cast(pl.Datetime("ms")).dt.strftime("%d/%b/%Y:%H:%M:%S +0000")
+    before, after = lines.str.extract(r"^([^\[]*\[)"), lines.str.extract(r"(\].*)")
+    return pl.select(pl.concat_str(before, stamps, after)).to_series().drop_nulls()
 
 
 def ours(topic):
@@ -46,7 +60,7 @@ def ours(topic):
             cpu_before = process.metric("process_cpu_seconds_total")
             while sum(load.stored_counts(client).values()) < topic.lines:
                 process.check_running()
-                time.sleep(0.01)
+                time.sleep(0.02)
             ended = time.time()
             began = next(event["time"] for event in process.events() if "partitions" in event)
             cpu = process.metric("process_cpu_seconds_total") - cpu_before
@@ -105,6 +119,10 @@ def compare(title, topic, contenders, rounds):
     print_race(title, timings, topic.lines, "lines")
     cpu = [f"{seconds / topic.lines * 1e6:.2f}" for seconds in timings[0].result]
     print_table("Our CPU microseconds a line", ["ingest", "Redis"], [cpu])
+    reading, *others = (timing.seconds / timings[0].seconds for timing in timings[1:])
+    print(f"Our speed is {reading:.0%} of the loop that only reads.")
+    if others:
+        print(f"It is {min(others):.1f} times that of the fastest peer that cuts sessions.")
 
 
 def main():
@@ -125,8 +143,11 @@ def main():
             python = options.quix_python.absolute()
             peers["Quix Streams (a tenth, scaled)"] = partial(quix_streams, python, part)
         compare("Combined", Topic(kafka, "plain", lines), both | peers, options.rounds)
-        wrapped = load.filebeat(load.recent_lines(count))
+        wrapped = load.filebeat(lines)
         compare("Filebeat JSON", Topic(kafka, "json", wrapped), both, options.rounds)
+        if os.environ.get("VISITPROFILES_DATA"):
+            compare("blog-2016", Topic(kafka, "real", real_lines(count // 2)), both, options.rounds)
+    print("Targets: 4 times Kafka Streams; 65% of reading, and 50% in Filebeat's JSON.")
 
 
 if __name__ == "__main__":

@@ -101,6 +101,20 @@ def fill(kafka, topic, lines):
     asyncio.run(work())
 
 
+def trickle(kafka, topic, lines, rate):
+    """Send `lines` at `rate` a second, in batches of 100."""
+
+    async def work():
+        batches = list(record_batches(lines, 100))
+        async with RawProducer(kafka, topic) as producer:
+            started = time.monotonic()
+            for number, batch in enumerate(batches):
+                await asyncio.sleep(started + 100 * number / rate - time.monotonic())
+                await producer.send([batch])
+
+    asyncio.run(work())
+
+
 def service(kafka, redis, topic, *roles, options=()):
     return ServiceProcess(
         *("run", "--kafka", kafka.address, "--redis", redis.url, "--topic", topic),
@@ -118,6 +132,12 @@ def stored_counts(client):
 def redis_cpu_seconds(client):
     info = client.info("cpu")
     return info["used_cpu_sys"] + info["used_cpu_user"]
+
+
+def cpu_seconds(process):
+    """Return a running process's CPU time. Needs Linux."""
+    fields = Path(f"/proc/{process.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 def memory_mb(process, which="VmHWM"):

@@ -1,15 +1,14 @@
-"""Bytes and CPU time of each role: the figures that "Sizing" in docs/deploy.md uses."""
+"""With `benchmarks.live`, the figures that "Sizing" in docs/deploy.md uses."""
 
 import argparse
 import asyncio
-import itertools
 import time
 
 from benchmarks import load
 from benchmarks.harness import print_table
 from tests.support.deployment import VISITOR_KEY, ServiceProcess
 from tests.support.kafka_servers import KafkaBroker
-from tests.support.servers import RedisServer, wait_for
+from tests.support.servers import RedisServer
 from tests.support.traffic import recent_traffic
 from visitprofiles.settings import Settings
 from visitprofiles.store import Entry, encode_chunk
@@ -17,45 +16,19 @@ from visitprofiles.store.redis import RedisStore
 
 TOPIC = "access-logs"
 WINDOW = "visitprofiles:{default}:window"
-BILLION_A_DAY = 11_574
 _CHUNKS_A_DAY = 43_200
 
 
 def ingest_costs(kafka, redis, lines):
-    """Ingest a part of `lines` at a billion a day, and the rest as a backlog."""
-    client, live = redis.client(), BILLION_A_DAY * 20
+    client = redis.client()
     empty = client.info("memory")["used_memory"]
-
-    async def trickle():
-        batches = load.record_batches(lines[:live], 100)
-        async with load.RawProducer(kafka.address, TOPIC) as producer:
-            started = time.monotonic()
-            for sent, batch in zip(itertools.count(0, 100), batches):
-                await asyncio.sleep(started + sent / BILLION_A_DAY - time.monotonic())
-                await producer.send([batch])
-
-    def cpu_once_stored(count):
-        wait_for(lambda: sum(load.stored_counts(client).values()) >= count, "ingest")
-        return process.metric("process_cpu_seconds_total"), load.redis_cpu_seconds(client)
-
-    def per_line(before, after, count):
-        return " + ".join(
-            f"{(b - a) / count * 1e6:.1f}" for a, b in zip(before, after, strict=True)
-        )
-
+    load.fill(kafka.address, TOPIC, lines)
     with load.service(kafka, redis, TOPIC, "ingest") as process:
-        process.wait_for(lambda: client.exists("visitprofiles:{default}:cursors"), "ingest")
-        idle = cpu_once_stored(0)
-        asyncio.run(trickle())
-        trickled = cpu_once_stored(live)
-        with process.stopped():
-            load.fill(kafka.address, TOPIC, lines[live:])
-        done, peak_mb = cpu_once_stored(len(lines)), load.memory_mb(process)
+        process.wait_for(lambda: sum(load.stored_counts(client).values()) >= len(lines), "ingest")
+        peak_mb = load.memory_mb(process)
     views, visitors = load.stored_counts(client)["page_view"], client.dbsize()
     open_bytes = client.info("memory")["used_memory"] - empty - client.memory_usage(WINDOW, 0)
     return [
-        ("CPU µs a line, ingest + Redis, live", per_line(idle, trickled, live)),
-        ("CPU µs a line, ingest + Redis, backlog", per_line(trickled, done, len(lines) - live)),
         ("ingest process, peak MB", round(peak_mb)),
         ("page views a line", f"{views / len(lines):.2f}"),
         ("views an open session", f"{views / visitors:.1f}"),

@@ -196,3 +196,18 @@ async def test_steady_visitors_stay_near_the_cap(connect, redis_url, unique):
     assert len(sizes) == 5
     assert max(sizes) < 350  # Passed by chance once in 50 million runs.
     assert len(await store.open_views(3)) == 50
+
+
+@pytest.mark.parametrize("may_rename", [True, False])
+async def test_a_new_model_keeps_the_other_fields_and_leaves_no_copy(
+    connect, own_redis, may_rename
+):
+    store, client = await connect(redis=own_redis.url, site="a"), own_redis.client()
+    client.execute_command("ACL", "SETUSER", "default", "+rename" if may_rename else "-rename")
+    assert await store.swap_model(None, 0, 1, b"first")
+    await store.mark_published(1)
+    assert await store.swap_model(None, 1, 2, b"second")
+    assert not await store.swap_model(None, 1, 3, b"stale")
+    assert client.keys("*[dl]") == [b"visitprofiles:{a}:model"]
+    fields = client.hgetall("visitprofiles:{a}:model")
+    assert fields == {b"version": b"2", b"announced": b"1", b"model": b"second"}

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from hashlib import scrypt
 from itertools import product
+from secrets import token_hex
 from typing import Any, Self
 
 import orjson
 import polars as pl
+from redis.exceptions import OutOfMemoryError
 
 from visitprofiles.archive import NewerFormatError
 from visitprofiles.clock import now_ms
@@ -29,6 +31,7 @@ from visitprofiles.store.contract import (
     PartitionState,
     ProcessReport,
     ReadingRules,
+    StoreUnavailable,
     open_ttl_ms,
 )
 from visitprofiles.store.open_session_writer import OpenSessionWriter
@@ -197,9 +200,20 @@ class RedisStore:
         )
 
     async def swap_model(self, holder: str | None, parent: int, version: int, model: bytes) -> bool:
-        keys = self._keys(schema.LEASE, schema.MODEL)
-        arguments = [holder or "", parent, version, model]
-        return bool(await self._redis.script(scripts.SWAP_MODEL, keys, arguments))
+        """Lua would hold up lookups while it copied a model, so that is staged and then renamed.
+
+        It goes through Lua if Redis is full, or if this user may not rename.
+        """
+        keys, token = self._keys(schema.LEASE, schema.MODEL, schema.STAGED_MODEL), token_hex(8)
+        arguments, data = [holder or "", parent, version, token], memoryview(model)
+        try:
+            await self._redis.command("HSET", keys[2], "token", token, schema.MODEL_FIELD, data)
+        except StoreUnavailable as error:
+            if not isinstance(error.__cause__, OutOfMemoryError):
+                raise
+        if (result := await self._redis.script(scripts.SWAP_MODEL, keys, arguments)) < 0:
+            result = await self._redis.script(scripts.SWAP_MODEL, keys, [*arguments, data])
+        return bool(result)
 
     async def mark_published(self, version: int) -> None:
         await self._redis.script(scripts.MARK_PUBLISHED, self._keys(schema.MODEL), [version])

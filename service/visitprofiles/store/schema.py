@@ -17,7 +17,7 @@ VERSION = 1
 them. Chunks and models carry versions of their own."""
 
 SITE, WINDOW, MODEL, LEASE, RULES = "site", "window", "model", "lease", "rules"
-REPORTS, MASKS, ERASURES = "reports", "masks", "erasures"
+REPORTS, MASKS, ERASURES, STAGED_MODEL = "reports", "masks", "erasures", "staged"
 DIGESTS = ("digests:0", "digests:1")
 CHUNK_FIELD = b"c"
 MODEL_FIELD = "model"

@@ -143,12 +143,30 @@ return holder and 2 or 1
 """
 
 SWAP_MODEL = """#!lua flags=allow-oom
--- KEYS: lease, model. ARGV: holder or '', parent's version, version, model.
-local version = tonumber(redis.call('HGET', KEYS[2], 'version')) or 0
-if ARGV[1] ~= '' and redis.call('GET', KEYS[1]) ~= ARGV[1] then return 0 end
-if version > tonumber(ARGV[2]) then return 0 end
-redis.call('HSET', KEYS[2], 'version', ARGV[3], 'model', ARGV[4])
-return 1
+-- KEYS: lease, model, staged model. ARGV: holder or '', parent's version, version, the token of the
+-- staged model, and the model itself if it is not staged. Returns -1 to ask for that.
+local lease, model, staged = unpack(KEYS)
+local function finish(result)
+  redis.call('DEL', staged)
+  return result
+end
+if ARGV[1] ~= '' and redis.call('GET', lease) ~= ARGV[1] then return finish(0) end
+if (tonumber(redis.call('HGET', model, 'version')) or 0) > tonumber(ARGV[2]) then
+  return finish(0)
+end
+if ARGV[5] then
+  redis.call('HSET', model, 'model', ARGV[5])
+elseif redis.call('HGET', staged, 'token') == ARGV[4] then
+  for _, name in ipairs(redis.call('HKEYS', model)) do
+    if name ~= 'model' then redis.call('HSET', staged, name, redis.call('HGET', model, name)) end
+  end
+  if redis.pcall('RENAME', staged, model).err then return finish(-1) end
+  redis.call('HDEL', model, 'token')
+else
+  return -1
+end
+redis.call('HSET', model, 'version', ARGV[3])
+return finish(1)
 """
 
 MARK_PUBLISHED = """#!lua flags=allow-oom

@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from typing import TypeVar
 
@@ -84,7 +85,9 @@ def classify_all(
         if not recognised:
             example = example or first_unread(classified.lines)
             unread.add(classified.lines)
-        yield classified
+        # A later batch may have been parsed first, and then its advice lacks this one.
+        advice = parser.parse([], now_ms=0).advice
+        yield replace(classified, parsed=replace(classified.parsed, advice=advice))
     if not recognised:
         raise NothingRecognised(example, unread.diagnosis())
 

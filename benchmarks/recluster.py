@@ -5,6 +5,7 @@ Before each model, 30 seconds of rows arrive and as many leave the window.
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 import time
@@ -21,6 +22,7 @@ from tests.support.releases import released_environment
 from tests.support.servers import RedisServer
 from visitprofiles.arrays import mixed
 from visitprofiles.clock import DAY_MS
+from visitprofiles.profiles.tuning import PATHS_CHECK_FITS
 from visitprofiles.sessions import recent_window, whole_window
 from visitprofiles.settings import Settings
 from visitprofiles.simulation import Site, simulate
@@ -66,7 +68,7 @@ def measure(name, sessions, rounds, servers, folder):
     """Return the facts of each model and the peak memory: ours, and then those of 0.1.0."""
     end_ms = time.time_ns() // 60_000_000_000 * 60_000
     first_end_ms = end_ms - rounds * STEP_MS
-    rows = SITES[name](name, sessions, end_ms - DAY_MS - rounds * 60_000, end_ms)
+    rows = SITES[name](name, sessions, first_end_ms - DAY_MS, end_ms)
     turn = ((pl.col("time_ms") - first_end_ms) // STEP_MS + 1).clip(0)
     rows = rows.filter(pl.col("time_ms") < end_ms).with_columns(turn=turn)
     rows.filter(turn=0).write_parquet(stored := folder / "stored.parquet")
@@ -75,7 +77,8 @@ def measure(name, sessions, rounds, servers, folder):
     del rows
 
     sides = []
-    for release, env in (("now", None), ("released", released_environment())):
+    for release, env in (("now", os.environ), ("released", released_environment())):
+        env = env | {"OPENBLAS_NUM_THREADS": "1"}  # As the command sets it.
         site = f"{name}-{sessions}-{release}"
         run_process(sys.executable, PROCESS, "fill", stored, *servers, site, env=env)
         done = run_process(sys.executable, PROCESS, "models", arriving, *servers, site, env=env)
@@ -110,7 +113,7 @@ def table_rows(name, sides):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=float, default=1, help="Millions of sessions.")
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=PATHS_CHECK_FITS)
     parser.add_argument("--site", choices=SITES, action="append")
     arguments = parser.parse_args()
     rows = []

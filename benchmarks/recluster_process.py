@@ -1,6 +1,7 @@
 """One release's side of `benchmarks.recluster`. It runs under this release and under 0.1.0."""
 
 import asyncio
+import gc
 import json
 import sys
 import time
@@ -42,6 +43,9 @@ async def make_models(settings, rows):
     topic = ProfilesTopic(settings)
     modeller = Modeller(service, topic)
     await topic.check()
+    gc.set_threshold(200_000)  # As `run` does.
+    gc.freeze()
+    sys.setswitchinterval(0.001)
     await modeller.lease.renew()
     keeper = asyncio.create_task(modeller.lease.keep(asyncio.Event()))
     for turn in range(rows["turn"].max() + 1):

@@ -1,5 +1,7 @@
 """A window and the previous model to the next model."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,15 +40,17 @@ def train(
 ) -> Model:
     """Return the next model. The same arguments give the same model."""
     previous = previous and with_names_of(previous, window.sessions.urls)
-    profiles = fit_profiles(
-        window,
-        previous.profiles if previous else None,
-        settings,
-        now_ms=now_ms,
-        registry=registry,
-        catalogue=catalogue,
-    )
-    return train_on_profiles(window, profiles, previous, settings, catalogue)
+    with ThreadPoolExecutor(1, thread_name_prefix="profiles") as worker:
+        fit = worker.submit(
+            fit_profiles,
+            window,
+            previous.profiles if previous else None,
+            settings,
+            now_ms=now_ms,
+            registry=registry,
+            catalogue=catalogue,
+        )
+        return _train(window, fit.result, previous, settings, catalogue)
 
 
 def train_on_profiles(
@@ -57,6 +61,17 @@ def train_on_profiles(
     catalogue: Catalogue | None = None,
 ) -> Model:
     """Do the recommender's part of `train`."""
+    return _train(window, lambda: profiles, previous, settings, catalogue)
+
+
+def _train(
+    window: Window,
+    profiles: Callable[[], ProfileModel],
+    previous: Model | None,
+    settings: Settings,
+    catalogue: Catalogue | None,
+) -> Model:
+    """`profiles` may wait for their fit, so it is called as late as can be."""
     decayed = DecayedCounts.empty()
     if previous and settings.half_life_windows:
         decayed = previous.decayed
@@ -72,11 +87,12 @@ def train_on_profiles(
         coefficients = previous.recommender.coefficients
     else:
         coefficients = fit_coefficients(holdout.examples, holdout.weights)
+    coverage = fit_coverage(holdout.examples, holdout.weights)
     decayed = decayed.advanced(window, weighted, settings)
     recommender = replace(
         trainer.recommender(decayed, len(window.sessions)),
         coefficients=coefficients,
-        coverage=fit_coverage(holdout.examples, holdout.weights),
+        coverage=coverage,
     )
 
     # The counts take the recommender's page table, which has no private URL. They keep those that
@@ -87,7 +103,7 @@ def train_on_profiles(
     pages = pages.with_urls_of(is_kept | served.urls.is_not_null().to_numpy())
     decayed = replace(decayed, counted=PageCounts(pages, decayed.counted.counts))
     return Model(
-        profiles, recommender, decayed, holdout, window.end_ms or NEVER_MS, catalogue=catalogue
+        profiles(), recommender, decayed, holdout, window.end_ms or NEVER_MS, catalogue=catalogue
     )
 
 
@@ -104,7 +120,7 @@ class _Trainer:
     weighted: WeightedSessions
     gone: frozenset[str]
     part_groups: frozenset[int]
-    profiles: ProfileModel
+    profiles: Callable[[], ProfileModel]
     settings: Settings
     listing: Listing | None
 
@@ -113,7 +129,7 @@ class _Trainer:
         sessions = self.weighted.sessions
         fresh = decayed.sessions.uncounted_shares(sessions, np.arange(len(sessions)) < stop)
         counted = decayed.counted.plus(self.weighted, fresh, tuning.MAX_FRESH_VIEWS)
-        trending, profiles = trending_votes(self.weighted, stop), self.profiles.message.profiles
+        trending, profiles = trending_votes(self.weighted, stop), self.profiles().message.profiles
         return replace(
             build_recommender(counted, trending, profiles, self.gone, self.settings, self.listing),
             part_groups=self.part_groups,
@@ -153,5 +169,5 @@ class _Trainer:
             self.weighted.take(np.arange(stop, size)),
         )
         return score_held_out(
-            recommender, self.profiles, held_out, after_ms, tuning.MAX_EXAMPLES, self.settings
+            recommender, self.profiles(), held_out, after_ms, tuning.MAX_EXAMPLES, self.settings
         )

@@ -9,11 +9,11 @@ from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Floats, Ints, cap_weights
 from visitprofiles.clock import DAY_MS
 from visitprofiles.logs.goals import parse_goals
 from visitprofiles.profiles.describing.rates import wilson_intervals
-from visitprofiles.profiles.grouping.inputs import max_visitor_sessions, visitor_weights
+from visitprofiles.profiles.grouping.inputs import max_visitor_sessions
 from visitprofiles.profiles.message import Day, GoalRate
 from visitprofiles.profiles.model import ProfileModel
 from visitprofiles.sessions import Window
@@ -69,7 +69,7 @@ class DailySums:
         counted = self.counted
         if len(window.sessions):
             fresh = Uncounted.of(window, np.ones(len(window.sessions), bool), counted, settings)
-            facts = _SessionFacts.of(window, fresh.closed + fresh.open > 0, model, settings)
+            facts = _SessionFacts.of(window, fresh.closed + fresh.open, model, settings)
             closed = facts.added_to(self.days, fresh.closed)
             shown, counted = facts.added_to(closed, fresh.open), fresh.counted
         goals = set(parse_goals(settings.goal))
@@ -83,14 +83,15 @@ class DailySums:
         shares = self.counted.uncounted_shares(window.sessions, among)
         if not shares.any():
             return self
-        days = _SessionFacts.of(window, shares > 0, model, settings).added_to(self.days, shares)
+        days = _SessionFacts.of(window, shares, model, settings).added_to(self.days, shares)
         return type(self)(days, self.counted.plus(window.sessions, among))
 
 
 @dataclass(frozen=True)
 class _SessionFacts:
-    """Each array has an item for each of a window's sessions."""
+    """Each array has an item for each of some of a window's sessions."""
 
+    chosen: Ints
     days: Ints
     profiles: Ints
     weights: Floats
@@ -99,28 +100,30 @@ class _SessionFacts:
     reached: dict[str, Bools]
 
     @classmethod
-    def of(cls, window: Window, wanted: Bools, model: ProfileModel, settings: Settings) -> Self:
-        """Only the `wanted` sessions are given their profile, which takes most of the time."""
-        sessions = window.sessions
+    def of(cls, window: Window, shares: Floats, model: ProfileModel, settings: Settings) -> Self:
+        """Choose the sessions that have a share."""
+        sessions, chosen = window.sessions, np.flatnonzero(shares)
         conversions = Conversions.of(sessions, window.goal_hits, settings.timeout_ms)
-        memberships = model.session_memberships(
-            conversions.before.take(wanted[conversions.has_before])
-        )
+        has_before = conversions.has_before
+        labels = model.session_labels(conversions.before.take((shares > 0)[has_before]))
         ids = np.array([*(profile.id for profile in model.message.profiles), UNASSIGNED])
-        nearest = np.column_stack([memberships, ~memberships.any(axis=1)]).argmax(axis=1)
-        profiles = np.full(len(sessions), AT_GOAL)
-        profiles[wanted & conversions.has_before] = ids[nearest]
+        profiles = np.full(len(chosen), AT_GOAL)
+        profiles[has_before[chosen]] = ids[labels]
+        of_visitor = sessions.visitor_sessions[sessions.visitor_numbers[chosen]]
         return cls(
-            days=sessions.ends_ms // DAY_MS,
+            chosen=chosen,
+            days=sessions.ends_ms[chosen] // DAY_MS,
             profiles=profiles,
-            weights=visitor_weights(sessions, max_visitor_sessions(sessions)),
-            marks=np.uint64(1) << sessions.visitors % _MARK_BITS,
-            visitor_parts=1 / sessions.visitor_sessions[sessions.visitor_numbers],
-            reached=conversions.reached,
+            weights=cap_weights(of_visitor, max_visitor_sessions(sessions)),
+            marks=np.uint64(1) << sessions.visitors[chosen] % _MARK_BITS,
+            visitor_parts=1 / of_visitor,
+            reached={name: reached[chosen] for name, reached in conversions.reached.items()},
         )
 
     def added_to(self, before: Days, shares: Floats) -> Days:
-        days, chosen = dict(before), np.flatnonzero(shares)
+        """`shares` has an item for each of the window's sessions."""
+        days, shares = dict(before), shares[self.chosen]
+        chosen = np.flatnonzero(shares)
         for day in np.unique(self.days[chosen]).tolist():
             rows = chosen[self.days[chosen] == day]
             days[day] = self._plus(days.get(day, DaySums({}, {})), rows, shares)

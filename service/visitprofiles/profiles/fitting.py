@@ -116,7 +116,14 @@ def _fit(
     partitions = [*before.partitions.values(), *before.sub_profiles.values()]
     earlier = [medoid for partition in partitions for medoid in partition.medoids]
     inputs = FitInputs.of_window(
-        window, before.hierarchy, earlier, settings, new_rng(), before.searched, listing
+        window,
+        before.hierarchy,
+        earlier,
+        settings,
+        new_rng(),
+        before.searched,
+        listing,
+        before.fits,
     )
 
     # 2. Cluster them.
@@ -229,13 +236,10 @@ def _earlier_labels(previous: ProfileModel | None) -> tuple[dict[int, list[str]]
 
 def _overlap(distinct: DistinctSessions, members: ProfileSample, before: WarmStart) -> Floats:
     """Return the sessions by the previous model's profile (rows) and the new one's (columns)."""
-    earlier = before.served
-    medoids, groups = distinct.objects(earlier.medoids), np.array(earlier.groups)
-    labels = MedoidClassifier(
-        distinct.dissimilarity, medoids, groups, earlier.n_profiles, before.fuzzifier
-    ).labels(members.objects)
+    objects, of_member = np.unique(members.objects, return_inverse=True)
+    labels = MedoidClassifier.of(distinct, before.served, before.fuzzifier).labels(objects)
     overlap = np.zeros((len(before.registry.present) + 1, members.n_profiles + 1))
-    np.add.at(overlap, (labels, members.labels), members.weights)
+    np.add.at(overlap, (labels[of_member], members.labels), members.weights)
     return overlap
 
 

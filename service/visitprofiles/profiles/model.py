@@ -7,8 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from visitprofiles.arrays import Floats, Ints
+from visitprofiles.profiles.grouping.algorithms import MedoidClassifier
 from visitprofiles.profiles.grouping.inputs import DistinctSessions
-from visitprofiles.profiles.grouping.partition import Partition, SessionClassifier, assign
+from visitprofiles.profiles.grouping.partition import Partition, SessionClassifier
 from visitprofiles.profiles.grouping.sketch import WindowSketch
 from visitprofiles.profiles.identity import IdRegistry
 from visitprofiles.profiles.message import History, ModelMessage
@@ -77,17 +78,26 @@ class ProfileModel:
 
     def session_memberships(self, sessions: Sessions) -> Floats:
         """Return `[session, profile]`: the same for the sessions of a whole window."""
-        partition, warm_start = self.warm_start.served, self.warm_start
-        if not (len(sessions) and partition.n_profiles and warm_start.hierarchy):
-            return np.zeros((len(sessions), partition.n_profiles), np.float32)
-        sessions = sessions.without_unused_urls()
-        window_pages, medoids = WindowPages.of(sessions, 1), partition.medoids
+        if not (len(sessions) and self.warm_start.served.n_profiles):
+            return np.zeros((len(sessions), self.warm_start.served.n_profiles), np.float32)
+        classifier, of_session = self._prepared(sessions)
+        return classifier.memberships(np.arange(of_session.max() + 1))[of_session]
+
+    def session_labels(self, sessions: Sessions) -> Ints:
+        """Return each session's place in `message.profiles`, or their number for none."""
+        if not (len(sessions) and self.warm_start.served.n_profiles):
+            return np.full(len(sessions), len(self.message.profiles))
+        classifier, of_session = self._prepared(sessions)
+        return classifier.labels(np.arange(of_session.max() + 1))[of_session]
+
+    def _prepared(self, sessions: Sessions) -> tuple[MedoidClassifier, Ints]:
+        """Return a classifier of the distinct sessions, and each session's place among those."""
+        start, sessions = self.warm_start, sessions.without_unused_urls()
+        window_pages, hierarchy = WindowPages.of(sessions, 1), start.hierarchy or Hierarchy()
         distinct = DistinctSessions.of(
-            sessions, window_pages, warm_start.hierarchy, medoids, repeats=warm_start.repeats
+            sessions, window_pages, hierarchy, start.served.medoids, repeats=start.repeats
         )
-        distances = distinct.dissimilarity.between(distinct.objects(medoids))
-        groups, count = np.array(partition.groups), partition.n_profiles
-        return assign(distances, groups, count, warm_start.fuzzifier)[1][distinct.of_session]
+        return MedoidClassifier.of(distinct, start.served, start.fuzzifier), distinct.of_session
 
     @cached_property
     def _classifier(self) -> SessionClassifier:

@@ -46,11 +46,15 @@ class CountedSessions:
         The sessions of a cell share its shortfall, as they can't be told apart.
         """
         among = among & (sessions.ends_ms > self.since_ms)
-        cells, owners, sizes = np.unique(self._cells_of(sessions, among), False, True, True)
+        of_session = self._cells_of(sessions, among)
+        cells, sizes = np.unique(of_session, return_counts=True)
         places = np.searchsorted(self.cells, cells)
         counted = np.append(self.sizes, 0)[places] * (np.append(self.cells, 0)[places] == cells)
-        shares = np.zeros(len(sessions), np.float32)
-        shares[among] = np.maximum(1 - counted / sizes, 0)[owners]
+        shortfalls, shares = np.maximum(1 - counted / sizes, 0), np.zeros(len(sessions), np.float32)
+        if shortfalls.any():  # As a rule, only the last few cells have one.
+            later = np.flatnonzero(of_session >= cells[shortfalls > 0][0])
+            owners = np.searchsorted(cells, of_session[later])
+            shares[np.flatnonzero(among)[later]] = shortfalls[owners]
         return shares
 
     def plus(self, sessions: Sessions, among: Bools) -> Self:
@@ -75,8 +79,10 @@ class CountedSessions:
     def _cells_of(self, sessions: Sessions, among: Bools) -> Ints:
         """Up to the last hour that was merged, a session's cell is its hour."""
         last_hour = self.cells[self.cells < _HOUR_ZERO // 2].max(initial=2 * _HOUR_ZERO)
-        hours = sessions.ends_ms[among] // HOUR_MS + _HOUR_ZERO
-        return np.where(hours <= last_hour, hours, cells_of(sessions, among))
+        cells, until_ms = cells_of(sessions, among), (int(last_hour) - _HOUR_ZERO + 1) * HOUR_MS
+        merged = np.flatnonzero(cells < until_ms // CELL_MS << _CLASS_BITS)
+        cells[merged] = cell_starts_ms(cells[merged]) // HOUR_MS + _HOUR_ZERO
+        return cells
 
 
 def history_span_ms(settings: WindowSettings) -> int:
@@ -90,9 +96,10 @@ def oldest_counted_ms(end_ms: int, settings: WindowSettings) -> int:
 
 
 def cells_of(sessions: Sessions, among: Bools) -> Ints:
-    classes = sessions.visitors[among].astype(np.uint64) >> 64 - _CLASS_BITS
-    cells: Ints = sessions.ends_ms[among] // CELL_MS << _CLASS_BITS | classes.astype(np.int64)
-    return cells
+    cells = sessions.ends_ms // CELL_MS
+    cells <<= _CLASS_BITS
+    cells |= (sessions.visitors.astype(np.uint64, copy=False) >> 64 - _CLASS_BITS).view(np.int64)
+    return cells[among]
 
 
 def cell_starts_ms(cells: Ints) -> Ints:

@@ -47,8 +47,7 @@ def with_context(
         of_session = np.full(len(window.sessions), unassigned)
         if assignment:
             of_session[conversions.has_before] = assignment.labels
-        memberships = model.session_memberships(window.errors.failed)
-        of_failed = np.column_stack([memberships, ~memberships.any(axis=1)]).argmax(axis=1)
+        of_failed = model.session_labels(window.errors.failed)
         *each, _, whole = visits.describe(unassigned + 1, of_session, of_failed, of_session)
         pairs = zip(message.profiles, each, strict=True)
         fields["profiles"] = [profile.model_copy(update=own) for profile, own in pairs]

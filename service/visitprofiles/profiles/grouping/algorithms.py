@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -74,6 +75,12 @@ class MedoidClassifier:
     groups: Ints
     n_profiles: int
     fuzzifier: float
+
+    @classmethod
+    def of(cls, distinct: DistinctSessions, partition: Partition, fuzzifier: float) -> Self:
+        """The partition's medoids must be among the `earlier` ones of `distinct`."""
+        medoids, groups = distinct.objects(partition.medoids), np.array(partition.groups)
+        return cls(distinct.dissimilarity, medoids, groups, partition.n_profiles, fuzzifier)
 
     def labels(self, objects: Ints) -> Ints:
         """Return each one's profile, or `n_profiles` for none."""

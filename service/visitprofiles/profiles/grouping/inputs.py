@@ -144,7 +144,9 @@ class FitInputs:
         rng: np.random.Generator,
         searched: WindowSketch | None = None,
         listing: Listing | None = None,
+        fits: int = 0,
     ) -> Self:
+        """`previous`, `earlier` and `searched` are from the last of so many `fits`."""
         sessions = window.sessions
         window_pages = WindowPages.of(
             sessions, settings.min_page_visitors, settings.public_pages, listing
@@ -154,6 +156,10 @@ class FitInputs:
         sketch = WindowSketch.of(sessions, fit_weights, settings)
         if previous and searched and sketch.is_like(searched, settings):
             hierarchy, sketch = previous, searched
+        elif (
+            previous and previous.kind == "paths" and searched and _may_wait(sketch, searched, fits)
+        ):
+            hierarchy = previous
         else:
             hierarchy = choose_hierarchy(
                 sessions, window_pages, fit_weights, previous, settings.hierarchy, rng
@@ -174,6 +180,16 @@ class FitInputs:
             weights=self.weights[kept] * fit_weights / self.fit_weights[kept],
             fit_weights=fit_weights,
         )
+
+
+def _may_wait(sketch: WindowSketch, searched: WindowSketch, fits: int) -> bool:
+    """Return whether the check that paths suffice can be left to a later fit."""
+    return (
+        fits % tuning.PATHS_CHECK_FITS > 0
+        and sketch.conditions == searched.conditions
+        and searched.sessions >= tuning.PATHS_CHECK_SESSIONS
+        and abs(sketch.sessions / searched.sessions - 1) < tuning.PATHS_CHECK_GROWTH
+    )
 
 
 def visitor_weights(sessions: Sessions, cap: float) -> Floats:

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from visitprofiles.archive import NewerFormatError
 from visitprofiles.clock import Throttle, now_ms
@@ -25,6 +27,8 @@ from visitprofiles.roles.stream.outbox import Outbox
 from visitprofiles.sessions import Window
 from visitprofiles.sources import ModelTopic, SessionTopic
 from visitprofiles.store import Ledger, StoreUnavailable
+
+_Result = TypeVar("_Result")
 
 _TICK_SECONDS = 0.25
 """How soon the end of a backlog is noticed."""
@@ -68,6 +72,8 @@ class Modeller:
         self._was_emptied = False
         """Whether erasures took all of the window's views, and no model has been made since."""
         self._stop = asyncio.Event()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="model")
+        """Always the same one: the allocator keeps for each thread the memory that it has freed."""
 
     async def run(self, stop: asyncio.Event) -> None:
         """A model that is under way at `stop` is abandoned: the next one repeats its work."""
@@ -142,7 +148,7 @@ class Modeller:
             rules = self._cache.rules
             reread_ms = min(ledger.starts.values(), default=None) if rules.has_reset else None
             rename = self._service.rules.changes_since(rules.previous, rules.text).rename
-            self._vanished = await asyncio.to_thread(self._cache.settle, rename, reread_ms)
+            self._vanished = await self._in_thread(self._cache.settle, rename, reread_ms)
 
     async def _read_window(self) -> None:
         known = self._cache.damaged_chunks
@@ -209,14 +215,14 @@ class Modeller:
 
     async def _make_model(self, parent: Model | None, not_after_ms: int | None) -> _Fit | None:
         """The store is trimmed first, so that it does not grow while fits keep failing."""
-        window = await asyncio.to_thread(self._cache.window, not_after_ms)
+        window = await self._in_thread(self._cache.window, not_after_ms)
         if window.start_ms is None and not self._is_outdated(parent):
             return None
-        await asyncio.to_thread(self._backfill.note_window, window, self._cache)
+        await self._in_thread(self._backfill.note_window, window, self._cache)
         await self._trim()
         registry = None if parent else await self._publisher.published_ids()
         is_backfill = self._backfill.is_ready(is_behind=not_after_ms is not None)
-        return await asyncio.to_thread(self._fit, window, parent, registry, is_backfill)
+        return await self._in_thread(self._fit, window, parent, registry, is_backfill)
 
     def _fit(
         self, window: Window, parent: Model | None, registry: IdRegistry | None, is_backfill: bool
@@ -253,9 +259,12 @@ class Modeller:
             return
         wanted = [start_ms, self._backfill.since_ms, self.outbox.oldest_ms if self.outbox else None]
         oldest_ms = min(ms for ms in wanted if ms is not None)
-        if oldest_chunk := await asyncio.to_thread(self._cache.forget_before, oldest_ms):
+        if oldest_chunk := await self._in_thread(self._cache.forget_before, oldest_ms):
             await self._store.trim(oldest_chunk)
         self._modelled_rows = min(self._modelled_rows, len(self._cache))
+
+    async def _in_thread(self, work: Callable[..., _Result], *arguments: object) -> _Result:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work, *arguments)
 
     def _go_on_standby(self) -> None:
         if self._read_to is not None:

@@ -3,16 +3,18 @@
 A tiny part of a window changes between two models. Merging that in is far quicker than sorting all.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from visitprofiles.arrays import Ints
+from visitprofiles.arrays import Ints, stable_order
+
+_Columns: TypeAlias = dict[str, NDArray[Any]]
 
 _MOST_WAITING_ROWS = 500_000
-"""Or half of those merged, if that is more. It bounds the memory that sorting them takes."""
+"""Or a quarter of those merged, if that is more. It bounds the memory that sorting them takes."""
 _MOST_WAITING_PARTS = 64
 
 
@@ -27,54 +29,64 @@ class SortedRows:
         self._empty = rows.clear()
         self._columns = _columns_of(self._empty)
         self._zero_columns = set(self._columns)
-        """Most sites have a few. They are never written, and so take no memory."""
-        self._arrived, self._is_kept = rows, np.ones(0, bool)
+        """Most sites have a few. They all share one block of memory."""
+        self._is_kept = np.ones(0, bool)
+        self._arrived = [_columns_of(rows)]
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._arrived = pl.concat([self._arrived, rows])
-        if len(self._arrived) > max(_MOST_WAITING_ROWS, len(self._is_kept) // 2):
+        self._arrived.append(_columns_of(rows))
+        waiting = sum(len(part["visitor"]) for part in self._arrived)
+        if waiting > max(_MOST_WAITING_ROWS, len(self._is_kept) // 4):
             self._merge()
-        elif self._arrived.n_chunks() > _MOST_WAITING_PARTS:
-            self._arrived = self._arrived.rechunk()
+        elif len(self._arrived) > _MOST_WAITING_PARTS:
+            self._arrived = [_joined(self._arrived)]
 
     def remove(self, condition: pl.Expr) -> pl.DataFrame:
         """Remove the rows that meet a condition, and return them."""
         rows = self.frame()
-        is_removed = rows.select(condition).to_series()
-        self._is_kept = ~is_removed.to_numpy()
-        return rows.filter(is_removed)
+        self._is_kept = ~rows.select(condition).to_series().to_numpy()
+        return rows[np.flatnonzero(~self._is_kept)]
 
     def frame(self) -> pl.DataFrame:
-        if len(self._arrived) or not self._is_kept.all():
+        if self._arrived or not self._is_kept.all():
             self._merge()
-        page = pl.col("page").cat.to(self._empty.schema["page"])
-        return pl.DataFrame(self._columns).with_columns(page)
+        page = pl.Series(self._columns["page"]).cat.to(self._empty.schema["page"])
+        return pl.DataFrame(self._columns | {"page": page})
 
     def _merge(self) -> None:
-        columns, new = self._columns, _columns_of(self._arrived.sort("visitor", "time_ms"))
-        places = _places(columns, new)
-        is_kept, size = self._is_kept, np.count_nonzero(self._is_kept) + len(places)
-        is_old = np.ones(size, bool)
+        columns, is_kept = self._columns, self._is_kept
+        new, self._arrived = _joined([_columns_of(self._empty), *self._arrived]), []
+        order = stable_order(new["time_ms"])
+        order = order.take(stable_order(new["visitor"].take(order)))
+        places = _places(columns, new["visitor"].take(order), new["time_ms"].take(order))
         places += np.arange(len(places)) - np.searchsorted(np.flatnonzero(~is_kept), places)
+
+        size = np.count_nonzero(is_kept) + len(places)
+        is_old, zeros = np.ones(size, bool), np.zeros(size, np.uint64)
         is_old[places] = False
         self._zero_columns -= {name for name, values in new.items() if values.any()}
-        for name in columns:
-            merged = np.zeros(size, columns[name].dtype)
-            if name not in self._zero_columns:
-                merged[is_old], merged[places] = columns[name][is_kept], new[name]
-            columns[name] = merged
-        self._arrived, self._is_kept = self._empty, np.ones(size, bool)
+        for name, old in columns.items():
+            if name in self._zero_columns:
+                columns[name] = zeros.view(old.dtype)[:size]
+            else:
+                columns[name] = merged = np.empty(size, old.dtype)
+                merged[is_old], merged[places] = old[is_kept], new.pop(name).take(order)
+        self._is_kept = np.ones(size, bool)
 
 
-def _columns_of(rows: pl.DataFrame) -> dict[str, NDArray[Any]]:
+def _columns_of(rows: pl.DataFrame) -> _Columns:
     return {column.name: column.to_physical().to_numpy() for column in rows}
 
 
-def _places(old: dict[str, NDArray[Any]], new: dict[str, NDArray[Any]]) -> Ints:
+def _joined(parts: list[_Columns]) -> _Columns:
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _places(old: _Columns, visitors: Ints, times_ms: Ints) -> Ints:
     """Return how many old rows come before each new one, by a binary search in its visitor's."""
-    low, high = (np.searchsorted(old["visitor"], new["visitor"], it) for it in ("left", "right"))
+    low, high = (np.searchsorted(old["visitor"], visitors, it) for it in ("left", "right"))
     while len(unsure := np.flatnonzero(low < high)):
         middle = (low[unsure] + high[unsure]) // 2
-        is_later = new["time_ms"][unsure] >= old["time_ms"][middle]
+        is_later = times_ms[unsure] >= old["time_ms"][middle]
         low[unsure[is_later]], high[unsure[~is_later]] = middle[is_later] + 1, middle[~is_later]
     return low

@@ -1,30 +1,27 @@
 """The served blend as the service would run it: retrained as the window moves along the log."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Ints
 from visitprofiles.catalogue import Catalogue
-from visitprofiles.evaluation.ranking import LIST_LENGTH, Ranks
-from visitprofiles.model.site_model import Model
+from visitprofiles.evaluation.ranking import Ranks
+from visitprofiles.evaluation.served import ServedLists
+from visitprofiles.logs.views import MARKER_MS
 from visitprofiles.model.training import train_on_profiles
 from visitprofiles.profiles import ProfileModel, fit_profiles
 from visitprofiles.recommend.training.holdout_scores import Replay
-from visitprofiles.sessions import recent_window
+from visitprofiles.sessions.counted import NEVER_MS
+from visitprofiles.sessions.window import Window, supported_end_ms, window_between
 from visitprofiles.settings import Settings
 
 TEST_MODELS = 48
 _MODELS_PER_RECLUSTERING = 8
 _MAX_CATCH_UP_MODELS = 60
-
-
-def served_ranks(model: Model, replay: Replay) -> Ranks:
-    def rank(session: Sequence[str]) -> list[str]:
-        return [page["url"] for page in model.recommend(session, LIST_LENGTH)[0]]
-
-    return Ranks.of(rank, replay, model.recommender.index.link)
+_CATCH_UP_STRIDE = 0.8
+"""In spans of the window. The rest is for sessions to close before the window has passed them."""
 
 
 def deployed_ranks(
@@ -50,43 +47,57 @@ def deployed_ranks(
     ranks, shown = np.full(len(replay), np.inf), frozenset[str]()
     model, profiles = None, no_profiles
     for period, moment_ms in enumerate(moments_ms.tolist()):
-        for now_ms in _training_times(starts_ms, model, moment_ms, settings):
-            first, stop = views["time_ms"].search_sorted(
-                pl.Series([now_ms - 2 * settings.max_window_ms, now_ms]), "left"
-            )
-            window = recent_window(views[first:stop], settings)
+        since_ms = model.end_ms if model else NEVER_MS
+        for now_ms in _training_times(starts_ms, since_ms, moment_ms, settings):
+            window = _window_at(now_ms, views, starts_ms, settings)
             if now_ms == moment_ms and period % _MODELS_PER_RECLUSTERING == 0:
+                previous = profiles if period else None
                 profiles = fit_profiles(
-                    window,
-                    profiles if period else None,
-                    settings,
-                    now_ms=now_ms,
-                    catalogue=catalogue,
+                    window, previous, settings, now_ms=now_ms, catalogue=catalogue, described=False
                 )
             model = train_on_profiles(window, profiles, model, settings, catalogue)
         assert model is not None
         steps = np.flatnonzero(periods == period)
-        result = served_ranks(model, replay.take(steps))
+        result = ServedLists.of(model, replay.take(steps)).ranks
         ranks[steps], shown = result.ranks, shown | result.shown
         advance(1 / len(moments_ms))
     return Ranks(ranks, shown)
 
 
+def _window_at(now_ms: int, views: pl.DataFrame, starts_ms: Ints, settings: Settings) -> Window:
+    """Cut the window from the rows before `now_ms`.
+
+    The service makes trial cuts to find how far a quiet site's must reach. `starts_ms` tell that.
+    """
+    times_ms = views["time_ms"].to_numpy()
+
+    def rows_from(start_ms: int) -> pl.DataFrame:
+        first, stop = np.searchsorted(times_ms, [start_ms - MARKER_MS, now_ms]).tolist()
+        return views[first:stop]
+
+    end_ms = supported_end_ms(rows_from(now_ms - 2 * settings.max_window_ms), settings.timeout_ms)
+    start_ms = end_ms - _span_ms(starts_ms, end_ms, settings)
+    return window_between(rows_from(start_ms), start_ms, end_ms, settings)
+
+
+def _span_ms(starts_ms: Ints, end_ms: int, settings: Settings) -> int:
+    """Return the length of the window that ends then."""
+    if not settings.min_window_sessions:
+        return settings.window_ms
+    first = np.searchsorted(starts_ms, end_ms, "right") - settings.min_window_sessions
+    reach_ms = end_ms - int(starts_ms[first]) if first >= 0 else settings.max_window_ms
+    return min(max(reach_ms, settings.window_ms), settings.max_window_ms)
+
+
 def _training_times(
-    starts_ms: Ints, model: Model | None, moment_ms: int, settings: Settings
+    starts_ms: Ints, since_ms: int, moment_ms: int, settings: Settings
 ) -> Iterator[int]:
     """Return times up to `moment_ms`, close enough that no session passes by every window."""
     stops = [moment_ms]
     while settings.half_life_windows and len(stops) < _MAX_CATCH_UP_MODELS:
-        before = starts_ms[: np.searchsorted(starts_ms, stops[-1])]
-        reach_ms = (
-            stops[-1] - int(before[-settings.min_window_sessions :][0])
-            if len(before) and settings.min_window_sessions
-            else 0
-        )
-        span_ms = min(max(reach_ms, settings.window_ms), settings.max_window_ms)
-        earlier = before[before < stops[-1] - 0.8 * span_ms]
-        if not len(earlier) or (model and earlier[-1] <= model.end_ms):
+        stride_ms = _CATCH_UP_STRIDE * _span_ms(starts_ms, stops[-1] - 1, settings)
+        earlier = np.searchsorted(starts_ms, stops[-1] - int(stride_ms))
+        if not earlier or starts_ms[earlier - 1] <= since_ms:
             break
-        stops.append(int(earlier[-1]) + 1)
+        stops.append(int(starts_ms[earlier - 1]) + 1)
     return reversed(stops)

@@ -6,9 +6,9 @@ import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.evaluation.ranking import LIST_LENGTH, Ranks
-from visitprofiles.model import Model
+from visitprofiles.evaluation.served import ServedLists
 from visitprofiles.profiles.message import Part
-from visitprofiles.recommend.training.holdout_scores import HITS_AT, Replay
+from visitprofiles.recommend.training.holdout_scores import HITS_AT
 
 RARE_VISITORS = 5
 """A page with fewer in training is rare."""
@@ -87,13 +87,9 @@ class Evaluation(Part):
     """Of the scores in `served`'s lists."""
 
 
-def score_bands(model: Model, replay: Replay) -> list[ScoreBand]:
-    listed = [
-        (page["score"], page["url"] == model.recommender.index.link(target))
-        for session, target in replay
-        for page in model.recommend(session, LIST_LENGTH)[0]
-    ]
-    scores, hits = np.array(listed).reshape(-1, 2).T
+def score_bands(lists: ServedLists) -> list[ScoreBand]:
+    is_hit = lists.ranks.ranks[:, None] == np.arange(1, LIST_LENGTH + 1)
+    scores, hits = lists.scores[lists.pages >= 0], is_hit[lists.pages >= 0]
     bands = np.searchsorted(_SCORE_BANDS, scores, "right") - 1
     return [
         ScoreBand(

@@ -1,8 +1,10 @@
 """Splits a log by time, trains every method on the first part and scores it on the rest."""
 
 from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
+from threading import Event
 from typing import Self
 
 import numpy as np
@@ -11,8 +13,8 @@ import polars as pl
 from visitprofiles.catalogue import Catalogue
 from visitprofiles.errors import UserError
 from visitprofiles.evaluation import baselines
-from visitprofiles.evaluation.deployed import deployed_ranks, served_ranks
-from visitprofiles.evaluation.ranking import Ranks, TrainingPages
+from visitprofiles.evaluation.deployed import deployed_ranks
+from visitprofiles.evaluation.ranking import NumberedSteps, Ranks, TrainingPages
 from visitprofiles.evaluation.report import (
     RARE_VISITORS,
     Evaluation,
@@ -20,30 +22,31 @@ from visitprofiles.evaluation.report import (
     rare_steps,
     score_bands,
 )
+from visitprofiles.evaluation.served import ServedLists
 from visitprofiles.evaluation.stan import Stan, StanParameters, tune
-from visitprofiles.logs.classifying.urls import without_spelling
-from visitprofiles.model.training import train, train_on_profiles
-from visitprofiles.profiles import fit_profiles
+from visitprofiles.model import Model
+from visitprofiles.model.training import train_on_profiles
+from visitprofiles.profiles import ProfileModel, fit_profiles
 from visitprofiles.recommend.training.coefficients import signal_shares
 from visitprofiles.recommend.training.holdout_scores import Replay, sample
 from visitprofiles.sessions import Sessions, Window, whole_window
+from visitprofiles.sessions.aliases import without_spellings
 from visitprofiles.settings import Settings
 
 _TRAINING_SHARE = 0.8
 _MAX_TEST_STEPS = 30_000
 _MAX_TUNING_STEPS = 1500
 """These two bound the time. STAN is scored on the second for each point of its grid."""
-_STAGES = 14
-"""The units of progress: 1 to train, 2 to tune, 1 for each of 7 methods, and 4 as deployed."""
+_DEPLOYED_SHARE = 0.6
+"""Of the progress bar."""
 
 
 @dataclass(frozen=True)
 class TrainTestSplit:
     at_ms: int
     training: Window
-    known_pages: TrainingPages
     test_sessions: int
-    replay: Replay
+    test: NumberedSteps
 
     @classmethod
     def of(
@@ -66,13 +69,14 @@ class TrainTestSplit:
             test = _spelled_as(test, known_pages.urls)
         replay = Replay.of(test, settings, listing)
         steps = sample(np.arange(len(replay)), max_steps, np.random.default_rng(settings.seed))
-        return cls(at_ms, training, known_pages, len(test), replay.take(steps))
+        return cls(at_ms, training, len(test), NumberedSteps.of(replay.take(steps), known_pages))
 
 
 def _spelled_as(sessions: Sessions, urls: list[str]) -> Sessions:
     """The busiest spelling in a whole log need not be that of its first part."""
-    names = {without_spelling(url): url for url in urls}
-    spelled = [names.get(without_spelling(url), url) for url in sessions.urls.to_list()]
+    known = pl.Series(urls, dtype=pl.String)
+    names = dict(zip(without_spellings(known).to_list(), urls, strict=True))
+    spelled = map(names.get, without_spellings(sessions.urls).to_list(), sessions.urls.to_list())
     return sessions.renamed(pl.Series(spelled, dtype=pl.String))
 
 
@@ -90,81 +94,123 @@ def evaluate(
         raise UserError("There are no sessions. `visitprofiles check` shows what became of lines.")
     split = TrainTestSplit.of(views, sessions, _MAX_TEST_STEPS, settings, catalogue)
     _check(split, settings)
-    training, known_pages, replay = split.training, split.known_pages, split.replay
-    model = train(training, None, settings, now_ms=split.at_ms, catalogue=catalogue)
-    no_profiles = fit_profiles(
-        whole_window(views.clear(), settings), None, settings, now_ms=split.at_ms
-    )
-    advance(1 / _STAGES)
-    parameters = _tuned_stan(
-        views.filter(pl.col("time_ms") < split.at_ms), training.sessions, settings, catalogue
-    )
-    advance(2 / _STAGES)
-    methods = {
-        "popularity": known_pages.ranker(baselines.popularity()),
-        "profiles": known_pages.ranker(
-            baselines.profiles(training.sessions, known_pages, model.profiles)
-        ),
-        "markov": known_pages.ranker(baselines.markov(training.sessions, known_pages)),
-        "sequential_rules": known_pages.ranker(
-            baselines.sequential_rules(training.sessions, known_pages)
-        ),
-        "stan": known_pages.ranker(Stan(training.sessions, known_pages).scorer(parameters)),
-    }
-    results = {}
-    for name, method in methods.items():
-        results[name] = Ranks.of(method, replay)
-        advance(1 / _STAGES)
-    plain = train_on_profiles(training, no_profiles, None, settings, catalogue)
-    for name, each in {"served_without_profiles": plain, "served": model}.items():
-        results[name] = served_ranks(each, replay)
-        advance(1 / _STAGES)
-    if as_deployed:
-        results["deployed"] = deployed_ranks(
-            views,
-            sessions.starts_ms,
-            replay,
-            no_profiles,
-            settings,
-            catalogue,
-            lambda share: advance(4 * share / _STAGES),
-        )
+    no_profiles = fit_profiles(Window(Sessions.empty()), None, settings, now_ms=split.at_ms)
+    is_stopped = Event()
 
-    showable = {known_pages.urls[page] for page in np.flatnonzero(known_pages.showable)}
-    visitors = replay.sessions.visitors[replay.owners]
-    links = {model.recommender.index.link(url) for url in showable}
+    def progress(part: float) -> Callable[[float], None]:
+        def report(share: float) -> None:
+            if is_stopped.is_set():
+                raise CancelledError
+            advance(part * share)
+
+        return report
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            retrained = as_deployed and pool.submit(
+                deployed_ranks,
+                views,
+                sessions.starts_ms,
+                split.test.replay,
+                no_profiles,
+                settings,
+                catalogue,
+                progress(_DEPLOYED_SHARE),
+            )
+            report = progress(1 - _DEPLOYED_SHARE * as_deployed)
+            once = _TrainedOnce.of(views, split, no_profiles, settings, catalogue, report)
+            return _evaluation(split, once, retrained.result() if retrained else None)
+        finally:
+            is_stopped.set()
+
+
+@dataclass(frozen=True)
+class _TrainedOnce:
+    """What the methods that learn from the training part alone made of the test steps."""
+
+    standard: dict[str, Ranks]
+    stan_tuning: StanParameters
+    model: Model
+    served: ServedLists
+    without_profiles: ServedLists
+
+    @classmethod
+    def of(
+        cls,
+        views: pl.DataFrame,
+        split: TrainTestSplit,
+        no_profiles: ProfileModel,
+        settings: Settings,
+        catalogue: Catalogue | None,
+        advance: Callable[[float], None],
+    ) -> Self:
+        training, sessions, test = split.training, split.training.sessions, split.test
+        tuning = _tuned_stan(
+            views.filter(pl.col("time_ms") < split.at_ms), sessions, settings, catalogue
+        )
+        advance(1 / 3)
+        profiles = fit_profiles(
+            training, None, settings, now_ms=split.at_ms, catalogue=catalogue, described=False
+        )
+        standard = {
+            "popularity": test.ranks(baselines.popularity()),
+            "profiles": test.ranks(baselines.profiles(sessions, test, profiles)),
+            "markov": test.ranks(baselines.markov(sessions, test)),
+            "sequential_rules": test.ranks(baselines.sequential_rules(sessions, test)),
+            "stan": test.ranks(Stan(sessions, test).scorer(tuning)),
+        }
+        advance(1 / 3)
+        models = [
+            train_on_profiles(training, each, None, settings, catalogue)
+            for each in (profiles, no_profiles)
+        ]
+        served, plain = (ServedLists.of(model, test.replay) for model in models)
+        advance(1 / 3)
+        return cls(standard, tuning, models[0], served, plain)
+
+
+def _evaluation(split: TrainTestSplit, once: _TrainedOnce, deployed: Ranks | None) -> Evaluation:
+    test, known, model, served = split.test, split.test.known, once.model, once.served.ranks
+    results = once.standard | {
+        "served_without_profiles": once.without_profiles.ranks,
+        "served": served,
+        **({"deployed": deployed} if deployed else {}),
+    }
+    showable = {known.urls[page] for page in np.flatnonzero(known.showable)}
+    links = set(map(model.recommender.index.link, showable))
+    visitors = test.replay.sessions.visitors[test.replay.owners]
     scores = {
-        name: method_score(it, results["served"], visitors, showable if name in methods else links)
+        name: method_score(it, served, visitors, showable if name in once.standard else links)
         for name, it in results.items()
     }
-    ends = [[*map(known_pages.visitors_of, (pages[-1], target))] for pages, target in replay]
-    is_from_rare, is_to_rare = np.transpose(ends) < RARE_VISITORS
+    is_rare = np.append(known.visitors, 0) < RARE_VISITORS  # The last is for unknown pages.
+    is_from_rare, is_to_rare = is_rare[test.last_pages], is_rare[test.targets]
     return Evaluation(
         split_at=datetime.fromtimestamp(split.at_ms / 1000, UTC),
-        training_sessions=len(training.sessions),
+        training_sessions=len(split.training.sessions),
         test_sessions=split.test_sessions,
-        steps=len(replay),
+        steps=len(test.replay),
         showable_pages=len(showable),
-        reachable_share=sum(target in showable for _, target in replay) / len(replay),
+        reachable_share=np.append(known.showable, False)[test.targets].mean(),
         deployed=scores.pop("deployed", None),
         methods=scores,
         from_rare_pages=rare_steps(results, visitors, is_from_rare),
         to_rare_pages=rare_steps(results, visitors, is_to_rare),
         rare_pages=rare_steps(results, visitors, is_from_rare | is_to_rare),
-        stan_tuning=asdict(parameters),
+        stan_tuning=asdict(once.stan_tuning),
         signal_shares=signal_shares(model.holdout.examples, model.recommender.coefficients),
-        calibration=score_bands(model, replay),
+        calibration=score_bands(once.served),
     )
 
 
 def _check(split: TrainTestSplit, settings: Settings) -> None:
-    if not split.known_pages.showable.any():
+    if not split.test.known.showable.any():
         raise UserError(
             f"There is nothing to recommend: no linked page that the patterns allow has "
             f"{settings.min_page_visitors} visitors in the first {len(split.training.sessions):,} "
             "sessions. Give a longer log."
         )
-    if not len(split.replay):
+    if not len(split.test.replay):
         raise UserError(
             f"There is nothing to score: none of the last {split.test_sessions:,} sessions goes on "
             "to a second page that the patterns allow. Give a longer log."
@@ -176,13 +222,5 @@ def _tuned_stan(
 ) -> StanParameters:
     """Tune on a second split, within the training part."""
     split = TrainTestSplit.of(views, sessions, _MAX_TUNING_STEPS, settings, catalogue)
-    stan = Stan(split.training.sessions, split.known_pages)
-
-    def quality(parameters: StanParameters) -> float:
-        return float(
-            (
-                1 / Ranks.of(split.known_pages.ranker(stan.scorer(parameters)), split.replay).ranks
-            ).sum()
-        )
-
-    return tune(quality)
+    stan = Stan(split.training.sessions, split.test)
+    return tune(lambda trial: float((1 / split.test.ranks(stan.scorer(trial)).ranks).sum()))

@@ -59,9 +59,6 @@ class Hierarchy:
     def _place(self, url: str) -> PagePath:
         return place_by_words(url, self.word_votes, self.listing) if url not in self.hubs else ()
 
-    def paths(self, window_pages: WindowPages) -> list[PagePath]:
-        return [self.path(url, url_path(url)) for url in window_pages.urls]
-
     def paths_of(self, window_pages: WindowPages, others: Sequence[str] = ()) -> PagePaths:
         """Return the `path` of each of a window's pages, and then of each of `others`."""
         if self.kind == "learned":

@@ -72,10 +72,6 @@ class WindowPages:
         places = self.series.search_sorted(wanted, "left").clip(upper_bound=len(self) - 1)
         return np.where(self.series.gather(places) == wanted, places.to_numpy().astype(int), -1)
 
-    @cached_property
-    def numbers(self) -> dict[str, int]:
-        return {url: page for page, url in enumerate(self.urls)}
-
     def among(self, urls: Iterable[str]) -> Bools:
         """Mark the pages that are in `urls`."""
         marked = np.zeros(len(self) + 1, bool)

@@ -1,5 +1,6 @@
 import json
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from tests.support.views import HOUR_MS, START_MS, views_of, window_of
 from visitprofiles.cli.evaluation_table import print_evaluation
 from visitprofiles.errors import UserError
 from visitprofiles.evaluation import baselines, evaluate
-from visitprofiles.evaluation.ranking import TrainingPages
+from visitprofiles.evaluation.ranking import NumberedSteps, TrainingPages
 from visitprofiles.evaluation.report import estimate
 from visitprofiles.evaluation.stan import Stan, StanParameters
 from visitprofiles.recommend.training.holdout_scores import Replay
@@ -38,7 +39,8 @@ def views_for(paths):
 
 def test_each_view_is_scored_on_the_next_new_page_that_may_be_shown():
     sessions = window_of([["/a", "/b", "/a", "/c", "/cart", "/d", "/a"], ["/a"]]).sessions
-    assert list(Replay.of(sessions, Settings())) == [
+    (batch,) = Replay.of(sessions, Settings()).batches()
+    assert list(zip(*batch, strict=True)) == [
         (["/a"], "/b"),
         (["/a", "/b"], "/c"),
         (["/a", "/b", "/a"], "/c"),
@@ -46,27 +48,58 @@ def test_each_view_is_scored_on_the_next_new_page_that_may_be_shown():
     ]
 
 
+def last_step_of(session, known):
+    replay = Replay.of(window_of([[*session, "/next"]]).sessions, Settings())
+    return NumberedSteps.of(replay.take(slice(-1, None)), known)
+
+
+def scores(scorer, known):
+    table, (row,) = scorer(slice(0, 1))
+    return {known.urls[page]: it for page, it in enumerate(table.toarray()[row]) if it}
+
+
 def test_baselines_score_as_they_are_defined():
     window = window_of([["/a", "/b", "/c"], ["/a", "/c"], ["/b", "/d"]])
-    sessions, known_pages = window.sessions, TrainingPages.of(window, Settings(min_page_visitors=1))
+    sessions, known = window.sessions, TrainingPages.of(window, Settings(min_page_visitors=1))
+    step = last_step_of(["/a"], known)
+    assert scores(baselines.markov(sessions, step), known) == {"/b": 1, "/c": 1}
+    assert scores(baselines.sequential_rules(sessions, step), known) == {"/b": 1, "/c": 1.5}
 
-    def scores(scorer, session):
-        totals = np.bincount(*scorer(session), minlength=4)
-        return {
-            url: total
-            for url, total in zip(known_pages.urls, totals, strict=True)
-            if total and url not in session
-        }
 
-    assert scores(baselines.markov(sessions, known_pages), ["/a"]) == {"/b": 1, "/c": 1}
-    assert scores(baselines.sequential_rules(sessions, known_pages), ["/a"]) == {"/b": 1, "/c": 1.5}
-    stan = Stan(sessions, known_pages).scorer(
-        StanParameters(session_decay=1, age_decay=1e9, page_decay=1)
-    )
-    fade = math.exp(-1)
-    assert scores(stan, ["/a", "/b"]) == pytest.approx(
-        {"/c": ((1 + fade) / 3**0.5 + fade / 2**0.5) * fade, "/d": fade / 2**0.5}
-    )
+@pytest.mark.parametrize("neighbours", [1, 7, 30, 500])
+def test_stan_scores_as_its_paper_says(neighbours):
+    rng = np.random.default_rng(neighbours)
+    visits = [[f"/{page}" for page in rng.integers(15, size=rng.integers(1, 7))] for _ in range(90)]
+    window, session = window_of(visits), ["/3", "/unknown", "/5", "/3", "/9"]
+    known, ends_ms = TrainingPages.of(window, Settings()), window.sessions.ends_ms
+    weights = {page: math.exp((at + 1 - len(session)) / 2) for at, page in enumerate(session)}
+    near = []
+    for visit, age_ms in zip(visits, ends_ms.max() - ends_ms, strict=True):
+        pages = list(dict.fromkeys(visit))
+        if len(pages) > 1 and (shared := weights.keys() & pages):
+            recency = math.exp(-age_ms / np.ptp(ends_ms) / 0.5)
+            similarity = sum(map(weights.get, shared)) / len(pages) ** 0.5 * recency
+            near.append((similarity, pages, pages.index(max(shared, key=weights.get))))
+    expected = Counter()
+    for similarity, pages, anchor in sorted(near)[-neighbours:]:
+        for at, page in enumerate(pages):
+            expected[page] += similarity * math.exp(-abs(at - anchor) / 4)
+    stan = Stan(window.sessions, last_step_of(session, known))
+    parameters = StanParameters(session_decay=2, age_decay=0.5, page_decay=4, neighbours=neighbours)
+    assert scores(stan.scorer(parameters), known) == pytest.approx(expected)
+
+
+def test_a_list_is_of_unseen_pages_on_the_host_and_popularity_breaks_ties_and_fills_it():
+    popular = [["a.org/x"]] * 4 + [["b.org/z"]] * 9 + [["a.org/y"], ["www.a.org/w"]] * 2
+    steps = [["a.org/1", page] for page in ("a.org/2", "a.org/y", "b.org/z", "a.org/seen")]
+    window = window_of([*popular, *steps])
+    known = TrainingPages.of(window, Settings(min_page_visitors=1))
+    ranks = []
+    for target in ("a.org/y", "a.org/2", "a.org/x", "a.org/w", "b.org/z"):
+        replay = Replay.of(window_of([["a.org/seen", "a.org/1", target]]).sessions, Settings())
+        step = NumberedSteps.of(replay.take(slice(1, 2)), known)
+        ranks += step.ranks(baselines.markov(window.sessions, step)).ranks.tolist()
+    assert ranks == [1, 2, 3, 4, math.inf]
 
 
 def test_no_method_sees_the_test_sessions_but_the_deployed_one_learns_as_they_come():

@@ -74,7 +74,7 @@ class Ranks:
 
 
 Scorer: TypeAlias = Callable[[slice], tuple[csr_array, Ints]]
-"""Given some of the `NumberedSteps`: a table of scores by page, and each step's row in it, or -1."""
+"""Given some of the steps: a table of scores by page, and each step's row in it, or -1."""
 
 
 @dataclass(frozen=True)

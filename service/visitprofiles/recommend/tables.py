@@ -17,11 +17,11 @@ from visitprofiles.logs.classifying.urls import without_spelling
 from visitprofiles.profiles.pages.public_pages import is_public
 from visitprofiles.recommend import tuning
 from visitprofiles.sessions import Sessions
+from visitprofiles.sessions.aliases import without_spellings
+from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.settings import SessionSettings
 
 PAGE_BITS = 17
-
-
 NO_PAGE: int = 2**PAGE_BITS - 1
 """The number of every page that is not listed."""
 START = NO_PAGE - 1
@@ -82,8 +82,7 @@ class PageTable:
     def with_pages_of(self, sessions: Sessions, is_linked: Bools) -> tuple[Self, Ints]:
         """Add the pages of `sessions`, drop the least viewed, and number `sessions.urls`."""
         viewed = _largest(sessions.page_visitors, tuning.MAX_PAGES)
-        urls = sessions.urls.gather(viewed).to_list()
-        hashes = page_hashes(urls)
+        hashes, spellings = self._hashes_of(sessions.urls.gather(viewed))
         both = np.concatenate([hashes, self.hashes[self.sessions >= tuning.MIN_COUNT]])
         counts = np.append(
             sessions.page_visitors[viewed], self.sessions[self.sessions >= tuning.MIN_COUNT]
@@ -92,7 +91,7 @@ class PageTable:
         pages = self._only(distinct[_largest(np.bincount(places, counts), tuning.MAX_PAGES)])
         numbers = np.full(len(sessions.urls), NO_PAGE, np.int32)
         numbers[viewed] = found = pages.numbers(hashes)
-        pages.spelling_hashes[found[found != NO_PAGE]] = spelling_hashes(urls)[found != NO_PAGE]
+        pages.spelling_hashes[found[found != NO_PAGE]] = spellings[found != NO_PAGE]
         listed = numbers != NO_PAGE
         np.maximum.at(pages.visitors, numbers[listed], sessions.page_visitors[listed].astype("i4"))
         linked = sessions.page_clients(is_linked)[listed].astype("i4")
@@ -121,19 +120,20 @@ class PageTable:
 
     def main_spellings(self, preferred: Ints) -> Ints:
         """Return the page that stands for each: a spelling of it in `preferred`, or its busiest."""
-        is_other = np.ones(len(self), bool)
-        is_other[preferred] = False
-        order = np.lexsort((-self.sessions, self.urls.is_null().to_numpy(), is_other))
-        _, firsts, groups = np.unique(self.spelling_hashes[order], True, True)
-        main = np.empty(len(self), np.int64)
-        main[order] = order[firsts[groups]]
+        firsts = positions_in(self.spelling_hashes, self.spelling_hashes)
+        main = np.arange(len(self))
+        shared = np.flatnonzero(np.bincount(firsts).take(firsts) > 1)
+        is_unnamed, is_other = self.urls.is_null().to_numpy()[shared], ~np.isin(shared, preferred)
+        ranked = shared[np.lexsort((-self.sessions[shared], is_unnamed, is_other))]
+        main[ranked] = ranked[positions_in(firsts[ranked], firsts[ranked])]
         return main
 
     def by_key(self, merges_spellings: bool) -> tuple[Ints, Ints]:
-        """Return sorted hashes to find pages by, and their numbers. Of equals, the first counts."""
-        keys = self.spelling_hashes if merges_spellings else self.hashes
-        order = np.lexsort((-self.sessions, self.urls.is_null().to_numpy(), keys))
-        return keys[order].astype(np.int64), order
+        """Return sorted hashes to find pages by, and their numbers."""
+        if not merges_spellings:
+            return self.hashes.astype(np.int64), np.arange(len(self))
+        order = np.argsort(self.spelling_hashes)
+        return self.spelling_hashes[order], self.main_spellings(order[:0])[order]
 
     def with_views(self, pages: Ints, sessions: Sessions, is_linked: Bools) -> Self:
         """Note who made each view of `sessions`. `pages` has their numbers."""
@@ -157,7 +157,7 @@ class PageTable:
 
         `listed` marks the pages of the catalogue, which need no visitors: their names are known.
         """
-        here: Bools = np.array([url not in gone for url in self.urls.to_list()], bool)
+        here = ~self.urls.is_in(list(gone)).fill_null(False).to_numpy()
         evidence = {name: getattr(self, name) * here for name in _FIGURES.keys() - {"sessions"}}
         pages, least = replace(self, **evidence), settings.min_page_visitors
         return pages.with_urls_of(
@@ -168,6 +168,17 @@ class PageTable:
     def with_urls_of(self, kept: Bools) -> Self:
         """Forget the URLs of all other pages."""
         return replace(self, urls=self.urls.clone().scatter(np.flatnonzero(~kept), None))
+
+    def _hashes_of(self, urls: pl.Series) -> tuple[Ints, Ints]:
+        """Return both hashes of each, which are at hand for the pages that have their names."""
+        places = positions_in(self.urls.hash().to_numpy(), urls.hash().to_numpy())
+        hashes, spellings = (np.append(it, 0)[places] for it in (self.hashes, self.spelling_hashes))
+        others = urls.filter(is_new := places < 0)
+        hashes[is_new] = spellings[is_new] = page_hashes(others.to_list())
+        is_respelled = ((keys := without_spellings(others)) != others).to_numpy()
+        respelled = np.flatnonzero(is_new)[is_respelled]
+        spellings[respelled] = page_hashes(keys.filter(is_respelled).to_list())
+        return hashes, spellings
 
     def _only(self, hashes: Ints) -> Self:
         """Return the pages with these hashes, blank where they are new."""

@@ -14,11 +14,11 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Ints
-from visitprofiles.logs.classifying.urls import TOKEN, page_hash
+from visitprofiles.logs.classifying.urls import TOKEN
 from visitprofiles.logs.patterns import Patterns
 from visitprofiles.logs.views import Flag, TrafficSource
 from visitprofiles.sessions import Sessions
-from visitprofiles.sessions.aliases import holds_token
+from visitprofiles.sessions.aliases import holds_token, page_hashes
 
 MIN_LINKED = 2
 """Addresses that must come by a link, so that one which forges its referrer publishes nothing."""
@@ -106,7 +106,7 @@ def _without_private_links(
     keys = pl.Series(sessions.column("referrer").astype(np.int64) << 32 | sessions.pages)
     pages = pl.DataFrame({"url": sessions.urls, "token": has_token}).with_row_index("page")
     pages = pages.with_columns(
-        hash=pl.Series(map(page_hash, sessions.urls.to_list()), dtype=pl.Int64),
+        hash=page_hashes(sessions.urls).astype(np.int64),
         path=pl.col("url").str.replace("^[^/]+", "").str.strip_suffix("/"),
     )
     distinct = keys.filter(pl.Series(is_internal)).unique().to_numpy()

@@ -2,7 +2,7 @@
 
 import numpy as np
 import polars as pl
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array
 
 from visitprofiles.arrays import offsets_of
 
@@ -19,7 +19,7 @@ def section_names(urls: pl.Series, levels: int) -> list[str]:
     return pl.concat(found).unique().sort().to_list()
 
 
-def section_table(urls: pl.Series, sections: list[str]) -> csr_array:
+def section_table(urls: pl.Series, sections: list[str]) -> csc_array:
     """Return a `[page, section]` table of ones. `urls` are sorted, so each section is a range."""
     names = pl.Series(sections, dtype=pl.String)
     after = names.str.strip_suffix("/") + chr(ord("/") + 1)
@@ -27,4 +27,4 @@ def section_table(urls: pl.Series, sections: list[str]) -> csr_array:
     offsets = offsets_of(stops - starts)
     pages = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
     ones = np.ones(len(pages), np.float32)
-    return csc_array((ones, pages, offsets), (len(urls), len(sections))).tocsr()
+    return csc_array((ones, pages, offsets), (len(urls), len(sections)))

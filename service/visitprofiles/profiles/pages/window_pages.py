@@ -117,4 +117,4 @@ class WindowPages:
     def sections(self) -> tuple[list[str], csr_array]:
         """The sections that hold a public page, and a `[page, section]` table of ones."""
         names = section_names(self.series.filter(self.public), _SECTION_LEVELS)
-        return names, section_table(self.series, names)
+        return names, section_table(self.series, names).tocsr()

@@ -1,13 +1,13 @@
 """Builds a recommender from counts and profiles: for each context, its likeliest pages."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Floats, Ints, offsets_of
+from visitprofiles.arrays import Bools, Floats, Ints, offsets_of, stable_order
 from visitprofiles.catalogue import Listing
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.profiles.message import Profile
 from visitprofiles.profiles.pages.sections import section_names, section_table
 from visitprofiles.recommend import tuning
@@ -22,25 +22,14 @@ from visitprofiles.recommend.tables import (
     Rows,
     page_hashes,
     row_keys,
-    split_keys,
 )
 from visitprofiles.recommend.training.counts import Counts
 from visitprofiles.recommend.training.decayed_counts import PageCounts
 from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions
+from visitprofiles.recommend.tuning import ROW_LENGTH, SMOOTHING_VOTES
 from visitprofiles.recommend.url_rules import allowed_entries, matches_rules
+from visitprofiles.sessions.table import differs
 from visitprofiles.settings import Settings
-
-
-class RowEntries(NamedTuple):
-    """Rows at full length, in any order."""
-
-    rows: Ints
-    pages: Ints
-    chances: Floats
-    totals: Floats
-
-    def take(self, kept: Bools) -> "RowEntries":
-        return RowEntries(self.rows[kept], self.pages[kept], self.chances[kept], self.totals[kept])
 
 
 def build_recommender(
@@ -59,15 +48,20 @@ def build_recommender(
     pages = counted.pages.without_private_urls(settings, gone, listed)
     showable = matches_rules(pages.urls, settings) if listing is None else listed
     showable &= (pages.sessions > 0) & pages.urls.is_not_null().to_numpy()
-    sections, by_section = _section_entries(pages.urls, showable, pages.sessions)
+    sections, by_section = _by_section(pages.urls, showable, pages.sessions)
+    counts = counted.counts
     tables = [
-        *_counted_entries(counted.counts),
+        following := counts.table(Context.NEXT),
+        _strongest(counts.table(Context.PATH)),
+        _strongest(counts.table(Context.FURTHER_BACK)),
+        later := counts.table(Context.LATER),
+        _reversed(later),
         by_section,
-        _profile_entries(profiles, pages),
+        _by_profile(profiles, pages),
         _single_row(Context.POPULAR, pages.sessions),
         _single_row(Context.TRENDING, trending[: len(pages)]),
     ]
-    rows = _build_rows(tables, showable)
+    rows = _build_rows(tables, _votes_when_seen(following, counts.table(Context.SEEN)), showable)
     return Recommender(pages, showable, sections, profiles, rows, PRIOR, COVERAGE_PRIOR, listing)
 
 
@@ -79,103 +73,111 @@ def trending_votes(weighted: WeightedSessions, stop: int) -> Floats:
     return np.bincount(latest.pages[onward], latest.votes[onward], NO_PAGE).astype(np.float32)
 
 
-def _counted_entries(counts: Counts) -> list[RowEntries]:
-    later = counts.table(Context.LATER)
-    _, source, _, page = split_keys(later.keys)
-    return [
-        _next_entries(counts.table(Context.NEXT), counts.table(Context.SEEN)),
-        _strongest(_shares(counts.table(Context.PATH))),
-        _strongest(_shares(counts.table(Context.FURTHER_BACK))),
-        _shares(later),
-        _entries_of(Context.EARLIER, page, source, later.values),
-    ]
+def _table(context: Context, rows: Ints, pages: Ints, votes: Floats) -> Counts:
+    """`rows` must be sorted. Pages need not be, for `_build_rows`."""
+    return Counts(row_keys(context, rows, START) << PAGE_BITS | pages, votes.astype(np.float32))
 
 
-def _entries_of(table: Context, groups: Ints, pages: Ints, votes: Floats) -> RowEntries:
-    """Return a row for each group, of its pages' shares of the votes."""
-    totals = np.bincount(groups, votes).astype(np.float32)[groups]
-    return RowEntries(
-        row_keys(table, groups, START), pages, votes / (totals + tuning.SMOOTHING_VOTES), totals
-    )
-
-
-def _build_rows(tables: Iterable[RowEntries], showable: Bools) -> Rows:
-    """Join tables, given in the order of their numbers, and cut each row short."""
-    parts = [_cut(table.take(showable[table.pages])) for table in tables]
-    keys, totals, lengths, pages, chances = map(np.concatenate, zip(*parts, strict=True))
-    starts = offsets_of(lengths).astype(np.int32)
-    return Rows(keys, totals.astype(np.float32), starts, pages.astype(np.int32), chances)
-
-
-def _shares(counts: Counts) -> RowEntries:
-    rows = counts.keys >> PAGE_BITS
-    groups = np.cumsum(np.diff(rows, prepend=rows[:1]) != 0)
-    totals = np.bincount(groups, counts.values).astype(np.float32)[groups]
-    return RowEntries(
-        rows, counts.keys & NO_PAGE, counts.values / (totals + tuning.SMOOTHING_VOTES), totals
-    )
-
-
-def _next_entries(following: Counts, seen: Counts) -> RowEntries:
-    """Judge each page only by the steps at which it had not been seen, and so could be next."""
-    entries = _shares(following)
-    keys = following.keys + (row_keys(Context.SEEN - Context.NEXT) << PAGE_BITS)
-    places = np.searchsorted(seen.keys, keys)
-    barred = np.append(seen.values, 0)[places] * (np.append(seen.keys, 0)[places] == keys)
-    chances = np.maximum(entries.totals - barred, following.values) + tuning.SMOOTHING_VOTES
-    return entries._replace(chances=following.values / chances)
-
-
-def _strongest(entries: RowEntries) -> RowEntries:
+def _strongest(counts: Counts) -> Counts:
     """Drop the rows of fewest votes when there are too many."""
-    if len(entries.rows) <= tuning.MAX_PAIR_COUNTS:
-        return entries
-    kept = (
-        entries.totals
-        > np.partition(entries.totals, -tuning.MAX_PAIR_COUNTS)[-tuning.MAX_PAIR_COUNTS]
-    )
-    return entries.take(kept)
+    if len(counts) <= tuning.MAX_PAIR_COUNTS:
+        return counts
+    rows = np.cumsum(differs(counts.keys >> PAGE_BITS))
+    totals = np.bincount(rows, counts.values).astype(np.float32).take(rows)
+    least = np.partition(totals, -tuning.MAX_PAIR_COUNTS)[-tuning.MAX_PAIR_COUNTS]
+    return counts.take(np.flatnonzero(totals > least))
 
 
-def _cut(entries: RowEntries) -> tuple[Ints, Floats, Ints, Ints, Floats]:
-    keys, firsts, groups, lengths = np.unique(entries.rows, True, True, True)
-    # The bits of a positive float sort as it does, so one sort orders rows and their chances.
-    bits = entries.chances.astype(np.float32).view(np.int32).astype(np.int64) >> 8
-    packed = np.sort((groups << 23 | (2**23 - 1 - bits)) << PAGE_BITS | entries.pages)
-    places = np.arange(len(packed)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    packed = packed[places < tuning.ROW_LENGTH]
-    chances = ((~packed >> PAGE_BITS & 2**23 - 1) << 8).astype(np.int32).view(np.float32)
-    return (
-        keys,
-        entries.totals[firsts],
-        np.minimum(lengths, tuning.ROW_LENGTH),
-        packed & NO_PAGE,
-        chances,
-    )
+def _reversed(later: Counts) -> Counts:
+    later = later.take(stable_order(later.keys & NO_PAGE))
+    sources = later.keys >> 2 * PAGE_BITS & NO_PAGE
+    return _table(Context.EARLIER, later.keys & NO_PAGE, sources, later.values)
 
 
-def _single_row(table: Context, votes: Floats) -> RowEntries:
-    pages = np.flatnonzero(votes)
-    return _entries_of(table, np.zeros_like(pages), pages, votes[pages])
-
-
-def _profile_entries(profiles: Sequence[Profile], pages: PageTable) -> RowEntries:
-    groups = np.repeat(np.arange(len(profiles)), [len(profile.pages) for profile in profiles])
-    numbers = pages.numbers(page_hashes(page.url for p in profiles for page in p.pages))
-    votes = np.array([page.weight * p.sessions for p in profiles for page in p.pages])
-    listed = numbers != NO_PAGE
-    return _entries_of(Context.PROFILE, groups[listed], numbers[listed], votes[listed])
-
-
-def _section_entries(
+def _by_section(
     urls: pl.Series, showable: Bools, popularity: Floats
-) -> tuple[dict[str, int], RowEntries]:
+) -> tuple[dict[str, int], Counts]:
     """Return how many showable pages are under each section, and a row of them for each."""
     shown = np.flatnonzero(showable)
     shown = shown[urls.gather(shown).arg_sort().to_numpy()]
     urls = urls.gather(shown)
     names = section_names(urls, tuning.SECTION_LEVELS)[: tuning.MAX_PAGES]
-    cells = section_table(urls, names).tocoo()
-    pages, numbers = shown[cells.row], cells.col.astype(np.int64)
-    sizes = dict(zip(names, np.bincount(numbers).tolist(), strict=True))
-    return sizes, _entries_of(Context.SECTION, numbers, pages, popularity[pages])
+    table = section_table(urls, names)
+    sizes, pages = np.diff(table.indptr), shown[table.indices]
+    rows = _table(
+        Context.SECTION, np.repeat(np.arange(len(names)), sizes), pages, popularity[pages]
+    )
+    return dict(zip(names, sizes.tolist(), strict=True)), rows
+
+
+def _by_profile(profiles: Sequence[Profile], pages: PageTable) -> Counts:
+    rows = np.repeat(np.arange(len(profiles)), [len(profile.pages) for profile in profiles])
+    numbers = pages.numbers(page_hashes(page.url for p in profiles for page in p.pages))
+    votes = np.array([page.weight * p.sessions for p in profiles for page in p.pages])
+    listed = numbers != NO_PAGE
+    return _table(Context.PROFILE, rows[listed], numbers[listed], votes[listed])
+
+
+def _single_row(context: Context, votes: Floats) -> Counts:
+    pages = np.flatnonzero(votes)
+    return _table(context, np.zeros_like(pages), pages, votes[pages])
+
+
+def _votes_when_seen(following: Counts, seen: Counts) -> Floats:
+    """Return, for each count, the votes of its row at which its page could not be next."""
+    keys = following.keys + (row_keys(Context.SEEN - Context.NEXT) << PAGE_BITS)
+    places = np.searchsorted(seen.keys, keys)
+    votes: Floats = np.append(seen.values, 0)[places] * (np.append(seen.keys, 0)[places] == keys)
+    return votes
+
+
+def _build_rows(tables: Sequence[Counts], barred: Floats, showable: Bools) -> Rows:
+    """Join tables, given in the order of their contexts. `barred` is for the first of them."""
+    keys, votes = map(np.concatenate, zip(*map(Counts.plain_arrays, tables), strict=True))
+    starts = np.flatnonzero(differs(keys >> PAGE_BITS))
+    totals, lengths = np.empty(len(starts), np.float32), np.empty(len(starts), np.int32)
+    pages, chances = np.empty(len(keys), np.int32), np.empty(len(keys), np.float32)
+    bounds, barred = np.append(starts, len(keys)), barred.astype(np.float32)
+    size = _keep_likeliest(keys, votes, barred, bounds, showable, totals, lengths, pages, chances)
+    kept = np.flatnonzero(lengths)
+    offsets = offsets_of(lengths[kept]).astype(np.int32)
+    row_ids = keys[starts[kept]] >> PAGE_BITS
+    return Rows(row_ids, totals[kept], offsets, pages[:size].copy(), chances[:size].copy())
+
+
+@byte_kernel
+def _keep_likeliest(
+    keys: Ints,
+    votes: Floats,
+    barred: Floats,
+    bounds: Ints,
+    showable: Bools,
+    totals: Floats,
+    lengths: Ints,
+    pages: Ints,
+    chances: Floats,
+) -> int:
+    """Write each row's likeliest pages in order, and return how many they are in all.
+
+    A page is judged only by the votes at which it was not barred, and so could have been next.
+    """
+    end = 0
+    for row in range(len(totals)):
+        total, start = 0.0, end
+        for entry in range(bounds[row], bounds[row + 1]):
+            total += votes[entry]
+        for entry in range(bounds[row], bounds[row + 1]):
+            page, vote = keys[entry] & NO_PAGE, votes[entry]
+            among = total - barred[entry] if entry < len(barred) else total
+            chance = np.float32(vote / ((among if among > vote else vote) + SMOOTHING_VOTES))
+            is_full = end - start == ROW_LENGTH
+            if not showable[page] or (is_full and chance <= chances[end - 1]):
+                continue
+            end += not is_full
+            place = end - 1
+            while place > start and chances[place - 1] < chance:
+                pages[place], chances[place] = pages[place - 1], chances[place - 1]
+                place -= 1
+            pages[place], chances[place] = page, chance
+        totals[row], lengths[row] = total, end - start
+    return end

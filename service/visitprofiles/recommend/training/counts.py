@@ -5,20 +5,19 @@ from typing import Self
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Floats, Ints, stable_order
+from visitprofiles.kernels import byte_kernel, inlined
 from visitprofiles.recommend import tuning
-from visitprofiles.recommend.tables import (
-    NO_PAGE,
-    PAGE_BITS,
-    START,
-    Context,
-    row_keys,
-    split_keys,
-)
-from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions, recent_pages
+from visitprofiles.recommend.tables import NO_PAGE, PAGE_BITS, START, Context, row_keys
+from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions, plain_arrays
+from visitprofiles.recommend.tuning import DEPTH, FURTHER_BACK_PAGES
 
 _VOTE_BITS = 9
 _FULL_VOTE = 2**_VOTE_BITS - 1
+_VOTES_PER_VIEW = 2 + 2 * (DEPTH - 1) + FURTHER_BACK_PAGES
+_NEXT, _PATH, _FURTHER_BACK, _LATER, _SEEN = map(
+    int, (Context.NEXT, Context.PATH, Context.FURTHER_BACK, Context.LATER, Context.SEEN)
+)
 
 
 @dataclass(frozen=True)
@@ -33,20 +32,37 @@ class Counts:
 
     @classmethod
     def of(cls, weighted: WeightedSessions, steps: Steps) -> Self:
-        recent = np.append(weighted.numbers, START)[recent_pages(weighted.sessions)]
-        votes = weighted.votes * _FULL_VOTE
-        packed = np.concatenate(
-            _next_votes(steps, recent, votes) + _later_votes(steps, recent, votes)
+        """Votes go in the low bits of their keys, as a plain sort is far quicker than by index."""
+        packed = np.empty(_VOTES_PER_VIEW * len(weighted.votes), np.int64)
+        size = _cast_votes(
+            *plain_arrays(weighted.sessions),
+            weighted.numbers.astype(np.int64),
+            weighted.votes.astype(np.float32) * _FULL_VOTE,
+            (steps.is_new, steps.targets, steps.counts),
+            np.zeros(DEPTH, np.int32),
+            packed,
         )
+        packed = packed[:size]
         packed.sort()
-        return cls._summed(packed >> _VOTE_BITS, (packed & _FULL_VOTE) / np.float32(_FULL_VOTE))
+        votes = (packed & _FULL_VOTE).astype(np.float32)
+        summed = cls.empty() + cls(packed >> _VOTE_BITS, votes)
+        return cls(summed.keys, summed.values / _FULL_VOTE)
+
+    def __len__(self) -> int:
+        return len(self.keys)
 
     def __add__(self, other: Self) -> Self:
-        keys = np.concatenate([self.keys, other.keys])
-        order = np.argsort(keys, kind="stable")  # Merges the two sorted runs in linear time.
-        return self._summed(keys[order], np.concatenate([self.values, other.values])[order])
+        """Keys that repeat in either are summed too."""
+        size = len(self) + len(other)
+        keys, values = np.empty(size, np.int64), np.empty(size, np.float32)
+        size = _merge(*self.plain_arrays(), *other.plain_arrays(), keys, values)
+        return type(self)(keys[:size], values[:size])
 
-    def take(self, chosen: Bools | slice) -> Self:
+    def plain_arrays(self) -> tuple[Ints, Floats]:
+        """Return the fields in the one form that kernels are compiled for."""
+        return np.require(self.keys, np.int64, "CW"), np.require(self.values, np.float32, "CW")
+
+    def take(self, chosen: Ints | slice) -> Self:
         return type(self)(self.keys[chosen], self.values[chosen])
 
     def table(self, table: Context) -> Self:
@@ -56,68 +72,123 @@ class Counts:
 
     def pruned(self) -> Self:
         """Return the largest counts up to their cap, without those that have decayed away."""
-        kept = self.take(self.values >= tuning.MIN_COUNT)
-        if len(kept.keys) <= tuning.MAX_COUNTS:
-            return kept
-        # Ties fall by a hash of the key, so that no table or page loses all of them.
-        ranks = kept.values * (1 + (kept.keys * 0x5851F42D4C957F2D >> 40) / 2**34)
-        return kept.take(
-            ranks > np.partition(ranks, -tuning.MAX_COUNTS - 1)[-tuning.MAX_COUNTS - 1]
-        )
+        if len(self) <= tuning.MAX_COUNTS and self.values.min(initial=1) >= tuning.MIN_COUNT:
+            return self
+        is_kept = self.values >= tuning.MIN_COUNT
+        if np.count_nonzero(is_kept) > tuning.MAX_COUNTS:
+            # Ties fall by a hash of the key, so that no table or page loses all of them.
+            ranks = self.values * (1 + (self.keys * 0x5851F42D4C957F2D >> 40) / 2**34)
+            is_kept &= ranks > np.partition(ranks, -tuning.MAX_COUNTS - 1)[-tuning.MAX_COUNTS - 1]
+        return self.take(np.flatnonzero(is_kept))
 
     def renumbered(self, numbers: Ints) -> Self:
         """Give page `i` the number `numbers[i]`. Steps between pages that become one are lost."""
+        if (numbers == np.arange(len(numbers))).all():
+            return self
         new = np.full(NO_PAGE + 1, START, np.int64)
         new[: len(numbers)] = numbers
-        table, *pages = split_keys(self.keys)
-        first, second, page = (new[part] for part in pages)
-        keys = row_keys(table, first, second) << PAGE_BITS | page
+        keys, values = (array.copy() for array in self.plain_arrays())
+        counts = type(self)(keys, values).take(slice(_renumber(keys, values, new)))
+        if (counts.keys[1:] > counts.keys[:-1]).all():
+            return counts
+        return counts.take(stable_order(counts.keys)) + self.empty()
+
+
+@byte_kernel
+def _cast_votes(
+    offsets: Ints,
+    pages: Ints,
+    numbers: Ints,
+    votes: Floats,
+    steps: tuple[Bools, Ints, Bools],
+    recent: Ints,  # the session's latest distinct pages, from the view in hand backwards
+    packed: Ints,
+) -> int:
+    is_new, targets, counts = steps
+    size = np.int64(0)
+    for session in range(len(offsets) - 1):
+        depth = 0
+        for view in range(offsets[session], offsets[session + 1]):
+            depth = _move_to_front(recent, np.int64(depth), pages[view])
+            last, start = numbers[pages[view]], np.int64(START)
+            if is_new[view]:
+                for place in range(1, depth):
+                    vote = np.float32(votes[view] / place)
+                    size = _cast(packed, size, _LATER, numbers[recent[place]], start, last, vote)
+            if counts[view]:
+                target, vote = numbers[pages[targets[view]]], votes[targets[view]]
+                before = numbers[recent[1]] if depth > 1 else start
+                size = _cast(packed, size, _NEXT, last, start, target, vote)
+                size = _cast(packed, size, _PATH, last, before, target, vote)
+                for place in range(1, depth):
+                    page = numbers[recent[place]]
+                    size = _cast(packed, size, _SEEN, last, start, page, vote)
+                    if place <= FURTHER_BACK_PAGES:
+                        size = _cast(packed, size, _FURTHER_BACK, last, page, target, vote)
+    return int(size)
+
+
+@inlined
+def _move_to_front(recent: Ints, depth: int, page: int) -> int:
+    """Return how many pages `recent` then holds."""
+    carried = page
+    for place in range(depth):
+        recent[place], carried = carried, recent[place]
+        if carried == page:
+            return depth
+    if depth < DEPTH:
+        recent[depth] = carried
+    return depth + (depth < DEPTH)
+
+
+@inlined
+def _cast(
+    packed: Ints, size: int, table: int, first: int, second: int, page: int, vote: float
+) -> int:
+    """Append a vote, unless a page of it has no number, and return the new size."""
+    packed[size] = _key(table, first, second, page) << _VOTE_BITS | np.int64(np.rint(vote))
+    return size + _are_listed(first, second, page)
+
+
+@inlined
+def _key(table: int, first: int, second: int, page: int) -> int:
+    return ((table << PAGE_BITS | first) << PAGE_BITS | second) << PAGE_BITS | page
+
+
+@inlined
+def _are_listed(first: int, second: int, page: int) -> bool:
+    return (first != NO_PAGE) & (second != NO_PAGE) & (page != NO_PAGE)
+
+
+@byte_kernel
+def _merge(
+    left: Ints, left_values: Floats, right: Ints, right_values: Floats, keys: Ints, values: Floats
+) -> int:
+    size = at = other = 0
+    total = 0.0  # Wider than `values`, to which the last of many votes would add nothing.
+    while at < len(left) or other < len(right):
+        if other == len(right) or (at < len(left) and left[at] <= right[other]):
+            key, value = left[at], left_values[at]
+            at += 1
+        else:
+            key, value = right[other], right_values[other]
+            other += 1
+        if not size or keys[size - 1] != key:
+            size, total = size + 1, 0.0
+        total += value
+        keys[size - 1], values[size - 1] = key, total
+    return size
+
+
+@byte_kernel
+def _renumber(keys: Ints, values: Floats, new: Ints) -> int:
+    """Move the counts that are left to the front, and return how many they are."""
+    size = 0
+    for at in range(len(keys)):
+        key = keys[at]
+        first, second = new[key >> 2 * PAGE_BITS & NO_PAGE], new[key >> PAGE_BITS & NO_PAGE]
+        page = new[key & NO_PAGE]
+        keys[size], values[size] = _key(key >> 3 * PAGE_BITS, first, second, page), values[at]
         is_step = (page != first) & (page != second) & (first != second)
-        counts = type(self)(keys, self.values).take(_listed(first, second, page) & is_step)
-        # Adding sorts the keys, and sums those that are now equal.
-        return counts if (np.diff(counts.keys) > 0).all() else counts + self.empty()
-
-    @classmethod
-    def _summed(cls, keys: Ints, values: Floats) -> Self:
-        starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        return cls(keys[starts], np.add.reduceat(values, starts).astype(np.float32))
-
-
-def _next_votes(steps: Steps, recent: Ints, votes: Floats) -> list[Ints]:
-    targets = steps.targets[steps.counts]
-    target, votes = recent[targets, 0], votes[targets]
-    last, *before = recent[steps.counts].T
-    packed = [
-        _pack_votes(Context.NEXT, last, START, target, votes),
-        _pack_votes(Context.PATH, last, before[0], target, votes),
-    ]
-    for place, page in enumerate(before):
-        held = page != START
-        packed.append(_pack_votes(Context.SEEN, last[held], START, page[held], votes[held]))
-        if place < tuning.FURTHER_BACK_PAGES:
-            packed.append(
-                _pack_votes(Context.FURTHER_BACK, last[held], page[held], target[held], votes[held])
-            )
-    return packed
-
-
-def _later_votes(steps: Steps, recent: Ints, votes: Floats) -> list[Ints]:
-    packed = []
-    views = np.flatnonzero(steps.is_new)
-    for place in range(1, tuning.DEPTH):
-        views = views[recent[views, place] != START]
-        source, page = recent[views, place], recent[views, 0]
-        packed.append(_pack_votes(Context.LATER, source, START, page, votes[views] / place))
-    return packed
-
-
-def _pack_votes(table: Context, first: Ints, second: Ints | int, page: Ints, votes: Floats) -> Ints:
-    """Return keys with their votes in the low bits: a plain sort is far quicker than by index."""
-    keys = row_keys(table, first, second) << PAGE_BITS | page
-    packed: Ints = keys << _VOTE_BITS | np.rint(votes).astype(np.int64)
-    return packed[_listed(first, second, page)]
-
-
-def _listed(first: Ints, second: Ints | int, page: Ints) -> Bools:
-    listed: Bools = (first != NO_PAGE) & (second != NO_PAGE) & (page != NO_PAGE)
-    return listed
+        size += is_step & _are_listed(first, second, page)
+    return size

@@ -1,12 +1,13 @@
 """Hit rates and training examples from held-out views."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from visitprofiles.arrays import Bools, Floats, Ints
+from visitprofiles.arrays import Bools, Floats, Ints, offsets_of
 from visitprofiles.catalogue import Listing
 from visitprofiles.profiles import ProfileModel
 from visitprofiles.recommend import tuning
@@ -18,6 +19,8 @@ from visitprofiles.sessions import Sessions
 from visitprofiles.settings import RecommendSettings, Settings
 
 HITS_AT = 5
+_BATCH_VIEWS = 250_000
+"""Each step repeats its session so far, so long sessions would otherwise take a lot of memory."""
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,36 @@ class Replay:
     def __len__(self) -> int:
         return len(self.views)
 
-    def __iter__(self) -> Iterator[tuple[list[str], str]]:
-        """Yield the pages so far, and the next new one."""
-        urls, pages = self.sessions.urls.to_list(), self.sessions.pages
-        starts = self.sessions.offsets[self.owners]
-        for start, view, target in zip(starts, self.views, self.targets, strict=True):
-            yield [urls[page] for page in pages[start : view + 1].tolist()], urls[pages[target]]
+    def batches(
+        self, name: Callable[[str], str] = str
+    ) -> Iterator[tuple[list[list[str]], list[str]]]:
+        """Yield the pages so far at some of the steps, and the next new page of each.
 
-    @property
+        The pages so far are under their `name`, and left out where that is empty.
+        """
+        sizes = self.views + 1 - self.starts
+        bounds = np.flatnonzero(np.diff(np.cumsum(sizes) // _BATCH_VIEWS)) + 1
+        for steps in np.split(np.arange(len(self)), bounds):
+            chosen, owners = np.unique(self.owners[steps], return_inverse=True)
+            part = self.sessions.take(chosen).without_unused_urls()
+            urls = np.array(part.urls.to_list(), object)
+            names = np.array([*map(name, urls)], object)
+            is_named, starts = (names != "")[part.pages], part.offsets[owners]
+            pages, places = names[part.pages[is_named]].tolist(), offsets_of(is_named)
+            spans = map(slice, places[starts].tolist(), places[starts + sizes[steps]].tolist())
+            targets = part.pages[starts + self.targets[steps] - self.starts[steps]]
+            yield [pages[span] for span in spans], urls[targets].tolist()
+
+    @cached_property
     def owners(self) -> Ints:
         return self.sessions.owners[self.views]
 
-    def take(self, chosen: Ints) -> Self:
+    @cached_property
+    def starts(self) -> Ints:
+        """The position of the first view of each step's session."""
+        return self.sessions.offsets[self.owners]
+
+    def take(self, chosen: Ints | slice) -> Self:
         return type(self)(self.sessions, self.views[chosen], self.targets[chosen])
 
 
@@ -92,10 +113,11 @@ def score_held_out(
     steps = sample(
         np.flatnonzero(replay.sessions.times_ms[replay.targets] > after_ms), max_steps, rng
     )
-    asked = list(replay.take(steps))
-    sessions = [recommender.index.named(logged) for logged, _ in asked]
-    targets, memberships = [target for _, target in asked], profiles.memberships_of_each(sessions)
-    hits, examples = recommender.score_steps(sessions, memberships, targets, HITS_AT)
+    scored = (
+        recommender.score_steps(sessions, profiles.memberships_of_each(sessions), targets, HITS_AT)
+        for sessions, targets in replay.take(steps).batches(recommender.index.name)
+    )
+    hits, examples = map(np.concatenate, zip(*scored, strict=True))
     return ScoredSteps(examples, weights[replay.owners[steps]].astype(np.float32), hits)
 
 

@@ -4,13 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import polars as pl
 
-from visitprofiles.arrays import Bools, Floats, Ints, cap_weights
-from visitprofiles.kernels import kernel
+from visitprofiles.arrays import Bools, Floats, Ints, cap_weights, offsets_of, stable_order
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.recommend import tuning
 from visitprofiles.sessions import Sessions
-from visitprofiles.sessions.table import gather_rows
+from visitprofiles.sessions.hash_join import positions_in
+from visitprofiles.sessions.table import differs, gather_rows
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,16 @@ class WeightedSessions:
     @classmethod
     def of(cls, sessions: Sessions, numbers: Ints, is_linked: Bools) -> Self:
         """A client is a visitor, and also an address, since anyone can make up agents."""
-        weights, votes = _capped(sessions, sessions.visitor_numbers, tuning.VOTES_PER_VISITOR)
-        if sessions.column("address").any():
-            addresses = np.unique(sessions.clients[sessions.offsets[:-1]], return_inverse=True)[1]
+        visitors, votes = sessions.visitor_numbers, np.ones(len(sessions.pages), np.float32)
+        weights = _cap_clients(sessions, visitors, tuning.VOTES_PER_VISITOR, votes)
+        if (addresses := sessions.at_entry("address")).any():
+            clients = sessions.visitors.astype(np.uint64) * (addresses == 0) + addresses
+            clients = positions_in(clients, clients).astype(np.int64)
             # Behind a proxy that hides its clients, every address stands for many people.
-            pairs = _keys(addresses, sessions.visitor_numbers).unique().to_numpy()
-            cap = tuning.VOTES_PER_VISITOR * float(np.median(np.bincount(pairs >> 32)))
-            weights, votes = map(np.minimum, (weights, votes), _capped(sessions, addresses, cap))
+            pairs = np.sort(clients << 32 | visitors)
+            people = np.bincount(pairs.compress(differs(pairs)) >> 32)
+            cap = tuning.VOTES_PER_VISITOR * float(np.median(people.compress(people > 0)))
+            weights = np.minimum(weights, _cap_clients(sessions, clients, cap, votes))
         return cls(sessions, numbers, weights, votes, is_linked)
 
     def take(self, chosen: Ints) -> Self:
@@ -76,46 +79,66 @@ class Steps:
 
     @classmethod
     def of(cls, sessions: Sessions) -> Self:
-        owners, size = sessions.owners, len(sessions.pages)
-        is_new = _keys(owners, sessions.pages).is_first_distinct().to_numpy()
-        following = np.append(np.flatnonzero(is_new), size)[np.cumsum(is_new)]
-        targets = np.where(following < sessions.offsets[1:][owners], following, -1)
-        is_last = _keys(following, sessions.pages).is_last_distinct().to_numpy()
-        return cls(is_new, targets, is_last & (targets >= 0))
+        size = len(sessions.pages)
+        steps = cls(np.empty(size, bool), np.empty(size, np.int64), np.empty(size, bool))
+        marks = np.full((2, len(sessions.urls)), -1)
+        _find_steps(*plain_arrays(sessions), marks, steps.is_new, steps.targets, steps.counts)
+        return steps
 
 
-def recent_pages(sessions: Sessions) -> Ints:
-    """Return, for each view, the latest distinct pages from its own backwards, padded with -1."""
-    recent = np.full((len(sessions.pages), tuning.DEPTH), -1, np.int32)
-    _move_to_front(sessions.pages.astype(np.int32), sessions.owners, recent)
-    return recent
+def plain_arrays(sessions: Sessions) -> tuple[Ints, Ints]:
+    """Return the offsets and pages in the one form that kernels are compiled for."""
+    return np.require(sessions.offsets, np.int64, "CW"), np.require(sessions.pages, np.int32, "CW")
 
 
-def _capped(sessions: Sessions, clients: Ints, cap: float) -> tuple[Floats, Floats]:
-    """Return the weights and votes under `cap`, given the number of each session's client."""
-    weights = cap_weights(np.bincount(clients), cap)[clients].astype(np.float32)
-    views = gather_rows(sessions.offsets, np.flatnonzero(weights < 1))[1]
-    owners, pages = sessions.owners[views], sessions.pages[views]
-    is_new = _keys(owners, pages).is_first_distinct().cast(pl.UInt32)
-    rows = pl.DataFrame({"pair": _keys(clients[owners], pages), "is_new": is_new})
-    by_page = rows.select(pl.col("is_new").sum().over("pair"))
-    votes = np.ones(len(sessions.pages), np.float32)
-    votes[views] = cap_weights(by_page.to_series().to_numpy(), cap)
-    return weights, votes
+@byte_kernel
+def _find_steps(
+    offsets: Ints, pages: Ints, marks: Ints, is_new: Bools, targets: Ints, counts: Bools
+) -> None:
+    last_sessions, last_targets = marks[0], marks[1]  # by page
+    for session in range(len(offsets) - 1):
+        for view in range(offsets[session], offsets[session + 1]):
+            is_new[view] = last_sessions[pages[view]] != session
+            last_sessions[pages[view]] = session
+        target = -1
+        for view in range(offsets[session + 1] - 1, offsets[session] - 1, -1):
+            targets[view] = target
+            counts[view] = target >= 0 and last_targets[pages[view]] != target
+            last_targets[pages[view]] = target
+            if is_new[view]:
+                target = view
 
 
-def _keys(groups: Ints, pages: Ints) -> pl.Series:
-    return pl.Series(groups.astype(np.int64) << 32 | pages)
+def _cap_clients(sessions: Sessions, clients: Ints, cap: float, votes: Floats) -> Floats:
+    """Return the weights under `cap`, given each session's client, and lower `votes` to it."""
+    sizes = np.bincount(clients)
+    over = np.flatnonzero(sizes.take(clients) > cap)
+    by_client, bounds = over[stable_order(clients[over])], offsets_of(sizes.compress(sizes > cap))
+    marks = np.full((3, len(sessions.urls)), -1)
+    _lower_votes(*plain_arrays(sessions), by_client, bounds, float(cap), marks, votes)
+    return cap_weights(sizes.take(clients), cap).astype(np.float32)
 
 
-@kernel
-def _move_to_front(pages: Ints, owners: Ints, recent: Ints) -> None:
-    depth = recent.shape[1]
-    for view in range(len(pages)):
-        recent[view, 0] = pages[view]
-        if view and owners[view] == owners[view - 1]:
-            filled = 1
-            for place in range(depth):
-                if filled < depth and recent[view - 1, place] != pages[view]:
-                    recent[view, filled] = recent[view - 1, place]
-                    filled += 1
+@byte_kernel
+def _lower_votes(
+    offsets: Ints,
+    pages: Ints,
+    by_client: Ints,  # sessions
+    bounds: Ints,  # where each client's begin
+    cap: float,
+    marks: Ints,
+    votes: Floats,
+) -> None:
+    last_clients, last_sessions, viewers = marks[0], marks[1], marks[2]  # by page
+    for client in range(len(bounds) - 1):
+        for at in range(bounds[client], bounds[client + 1]):
+            for view in range(offsets[by_client[at]], offsets[by_client[at] + 1]):
+                page = pages[view]
+                if last_clients[page] != client:
+                    viewers[page] = 0
+                viewers[page] += last_sessions[page] != at
+                last_clients[page], last_sessions[page] = client, at
+        for at in range(bounds[client], bounds[client + 1]):
+            for view in range(offsets[by_client[at]], offsets[by_client[at] + 1]):
+                if cap < votes[view] * viewers[pages[view]]:
+                    votes[view] = cap / viewers[pages[view]]

@@ -191,6 +191,23 @@ async def test_views_in_flight_reach_neither_the_window_nor_a_lookup():
     assert [len(await store.open_views(visitor)) for visitor in visitors] == [0, 1]
 
 
+async def test_an_erasure_reaches_batches_that_were_parsed_but_not_yet_buffered(monkeypatch):
+    monkeypatch.setattr("visitprofiles.roles.ingest.write_buffer._FULL_ROWS", 1)
+    service = Service(PLAIN.model_copy(update={"recluster_every": 60}))
+    lines = [line("/other", 5, ip="203.0.113.10"), line("/own", 5), *[b"junk"] * 8]
+    add = service.store.add_open_views
+
+    async def erase_then_add(views, time_ms):
+        service.store.add_open_views = add
+        await erase(Person(None, IP, AGENT), PLAIN, service.store)
+        await service.rules.follow()
+        await add(views, time_ms)
+
+    service.store.add_open_views = erase_then_add
+    await ingest_until(service, ListSource(lines, 1), len(lines))
+    assert (await stored(service.store))["page"].to_list() == ["/other"]
+
+
 async def test_the_modeller_rewrites_the_window_after_a_failure_and_after_a_late_write():
     service, views = Service(SETTINGS), simulated_views(1, 4, now_ms() - 2 * HOUR_MS)
     own = views.filter(visitor=pl.lit(visitor := views["visitor"][0], pl.UInt64))

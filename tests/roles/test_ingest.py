@@ -12,11 +12,12 @@ from tests.support.traffic import lines_of, recent_traffic
 from visitprofiles.errors import UserError
 from visitprofiles.logs import LogParser
 from visitprofiles.roles import Service
+from visitprofiles.roles.ingest import write_buffer
 from visitprofiles.roles.ingest.loop import Ingest
 from visitprofiles.roles.ingest.parsing import BatchParser
 from visitprofiles.roles.observability.health import Health
 from visitprofiles.settings import Settings
-from visitprofiles.sources import Batch, LineSource
+from visitprofiles.sources import Batch, LineSource, Progress
 from visitprofiles.sources.blocks import Blocks
 from visitprofiles.store import StoreUnavailable, decode_chunks
 
@@ -91,6 +92,36 @@ async def test_a_line_that_breaks_the_parser_loses_nothing_else(fragile_parser, 
     status = await ingest_until(Service(SETTINGS), ListSource(items), len(lines))
     assert (status.lines, status.outcomes["parser_error"]) == (len(lines), 3)
     assert status.outcomes["page_view"] == sum(row[3] == 0 for row in logged_rows(LINES))
+
+
+@pytest.mark.parametrize("poison", [[], [b"poison"]])
+def test_each_partition_of_a_batch_reaches_its_own_newest_view(fragile_parser, poison):
+    parts = [LINES[200:300], [], LINES[:100] + poison, [b"junk"], LINES[100:200]]
+    progress = [Progress(number, len(part), "", 0, False) for number, part in enumerate(parts)]
+    batch = Batch([line for part in parts for line in part], progress)
+    times_ms = ([row[1] for row in logged_rows(part[:100]) if row[3] == 0] for part in parts)
+    assert BatchParser(SETTINGS).parse(batch).newest_ms == [max(it, default=0) for it in times_ms]
+
+
+async def test_a_backlog_opens_sessions_in_few_writes_and_before_their_chunks(monkeypatch):
+    monkeypatch.setattr(write_buffer, "_FULL_ROWS", 30)
+    service = Service(SETTINGS.model_copy(update={"recluster_every": 60}))
+    store, opened, stored = service.store, [], []
+    add, append = store.add_open_views, store.append
+
+    async def noting_add(views, now_ms):
+        await add(views, now_ms)
+        opened.append(views["kind"].eq(0).sum())
+
+    async def checking_append(entry):
+        stored.append(entry.counts.get("page_view", 0))
+        assert sum(stored) <= sum(opened)
+        return await append(entry)
+
+    store.add_open_views, store.append = noting_add, checking_append
+    status = await ingest_until(service, ListSource(LINES, 20), len(LINES))
+    assert sum(stored) == sum(opened) == status.outcomes["page_view"]
+    assert len(opened) < len(LINES) / 20 / 3 < len(stored)
 
 
 def test_the_lines_around_it_keep_their_w3c_headers(fragile_parser):

@@ -70,8 +70,8 @@ class Ingest:
         self._erasures = service.rules.erasures
         self._parser = BatchParser(service.rules.settings)
         self._flush_seconds = min(_FLUSH_SECONDS, service.settings.recluster_every / 2)
-        self._due = 0.0
-        """When to flush next, if the buffer has not filled by then."""
+        self._flush_at = 0.0
+        """Unless the buffer fills before."""
         self._stop = asyncio.Event()
         self._unconfirmed: Entry | None = None
         """An entry that was sent, but whose answer never came."""
@@ -166,9 +166,9 @@ class Ingest:
 
     async def _write(self, to_write: _ToWrite, buffer: WriteBuffer) -> None:
         """1. Open sessions. 2. The chunk, with the cursors. 3. Kafka's offsets, for monitors."""
-        self._due, has_ended = time.monotonic() + self._flush_seconds, False
+        self._flush_at, has_ended = time.monotonic() + self._flush_seconds, False
         while not has_ended:
-            gathered, has_ended = await _gather(to_write, self._due)
+            gathered, has_ended = await _gather(to_write, self._flush_at)
             if parts := [it.open_rows for it in gathered]:
                 rows = await asyncio.to_thread(pl.concat, parts) if parts[1:] else parts[0]
                 await self._store.add_open_views(rows, now_ms())
@@ -176,7 +176,7 @@ class Ingest:
                 buffer.add(batch, revision)
                 if buffer.is_urgent():
                     await self._flush(buffer)
-            if has_ended or time.monotonic() >= self._due:
+            if has_ended or time.monotonic() >= self._flush_at:
                 await self._flush(buffer)
 
     async def _flush(self, buffer: WriteBuffer) -> None:
@@ -192,7 +192,7 @@ class Ingest:
         if not is_stored:
             raise _CursorsChanged
         buffer.mark_stored()
-        self._due = time.monotonic() + self._flush_seconds
+        self._flush_at = time.monotonic() + self._flush_seconds
         self._source.commit(entry.cursors)
         self._count(entry)
         self._health.up("store", "ingest")
@@ -213,7 +213,7 @@ class Ingest:
 async def _gather(to_write: _ToWrite, due: float) -> tuple[list[_Prepared], bool]:
     """Return the batches to write next, by the time `due`, and whether they are the last.
 
-    It holds back no more rows than half of the lag, so a process that has caught up holds none.
+    It waits for no more rows than half of the lag, so a process that has caught up never waits.
     """
     gathered, rows = [], 0
     with suppress(TimeoutError):
@@ -222,7 +222,7 @@ async def _gather(to_write: _ToWrite, due: float) -> tuple[list[_Prepared], bool
                 gathered.append(prepared)
                 rows += len(prepared.open_rows)
                 lag = sum(part.lag for part in prepared.batch.progress)
-                if rows >= min(lag // 2, _GATHERED_ROWS):
+                if rows >= _GATHERED_ROWS or (to_write.empty() and rows >= lag // 2):
                     break
             return gathered, not prepared
     return gathered, False

@@ -16,8 +16,8 @@ from visitprofiles.settings import Settings
 from visitprofiles.sources import SeekResult
 from visitprofiles.store import Entry, Ledger, PartitionState, Store, encode_chunk
 
-_FULL_ROWS = 100_000
-"""Caps the buffer, and keeps one write to Redis at a megabyte or two."""
+_FULL_ROWS = 50_000
+"""Keeps a chunk near a megabyte, which holds Redis for a millisecond or two."""
 _STORED_CAPS = 2
 """Ingest sees only its own batch. So it stores markers up to this many caps, and leaves the choice
 of which to keep to the modeller."""

@@ -25,8 +25,8 @@ RETRY_SECONDS = 0.25
 """The pause after a broker has failed, so that an outage is not a busy loop."""
 PARTITION_BYTES = 1 << 20
 """From one partition in one fetch, as in Kafka's own client. It keeps partitions in step."""
-_BATCH_RECORDS = 40_000
-"""In one round: enough to hide the parser's fixed costs, and parsed well within a second."""
+_TEXT_BYTES = 12 << 20
+"""Of one round, decompressed: some 40,000 lines, which hide the parser's fixed costs."""
 _MIN_BYTES, _MAX_BYTES = 1 << 18, 1 << 24
 _IDLE_WAIT_MS = 180
 """After a round with no records, a broker waits so long for one. It holds up the other brokers."""
@@ -104,7 +104,7 @@ class Fetcher:
             else:
                 self._failed.pop(number, None)
                 fetched.append(result)
-        self._advance(fetched)
+        self._advance(fetched, records.text_bytes)
         return records, fetched
 
     def _start_requests(self, topic: TopicMetadata) -> list[asyncio.Task[_Answers]]:
@@ -150,16 +150,15 @@ class Fetcher:
             _log.warning("Kafka is slowing reads to a quota. Raise the quota if the lag grows.")
         return is_throttled
 
-    def _advance(self, fetched: list[FetchedPartition]) -> None:
+    def _advance(self, fetched: list[FetchedPartition], text_bytes: int) -> None:
         for part in fetched:
             if part.next != self._positions[part.partition]:
                 del self._positions[part.partition]
                 self._positions[part.partition] = part.next
-        records = sum(part.records for part in fetched)
-        self._wait_ms = 0 if records else _IDLE_WAIT_MS
-        if records:
-            # Codecs differ tenfold, so the size of a fetch follows that of a record.
-            wanted = sum(part.wire_bytes for part in fetched) * _BATCH_RECORDS // records
+        self._wait_ms = 0 if text_bytes else _IDLE_WAIT_MS
+        if text_bytes:
+            # Codecs differ tenfold, so the size of a fetch follows their ratio.
+            wanted = sum(part.wire_bytes for part in fetched) * _TEXT_BYTES // text_bytes
             self._max_bytes = max(min(wanted, 2 * self._max_bytes, _MAX_BYTES), _MIN_BYTES)
 
 

@@ -34,6 +34,8 @@ _OFFSET, _TIME, _HAS_OWN_TIMES, _COUNT, _START, _END = range(6)
 """The columns of the table of batches."""
 _spare_memory: deque[memoryview] = deque(maxlen=4)
 """Buffers that are free again. The page faults of a new one cost ten times what filling it does."""
+_MAX_SPARE_BYTES = 64 << 20
+"""A buffer that a freak batch has grown past this is given back to the system."""
 
 
 class RecordColumns(NamedTuple):
@@ -41,6 +43,11 @@ class RecordColumns(NamedTuple):
     """A null value is empty."""
     times_ms: Ints
     offsets: Ints
+
+    @property
+    def text_bytes(self) -> int:
+        ranges = self.values.ranges
+        return int(ranges[-1, 1] - ranges[0, 0]) if len(ranges) else 0
 
 
 class RecordBuffer:
@@ -69,7 +76,8 @@ class RecordBuffer:
     def finish(self) -> RecordColumns:
         """Return all records. Their memory is used again once nothing refers to it."""
         text = np.asarray(self._memory)
-        weakref.finalize(text, _spare_memory.append, self._memory)
+        if len(text) <= _MAX_SPARE_BYTES:
+            weakref.finalize(text, _spare_memory.append, self._memory)
         del self._memory
         ranges, times_ms, offsets = map(np.concatenate, zip(*self._parts, strict=True))
         return RecordColumns(PackedItems(text, ranges), times_ms, offsets)

@@ -60,7 +60,9 @@ class Modeller:
         self._backfill = Backfill(service)
         self._erasures, self._erased_revision = service.rules.erasures, 0
         self._rereads = Throttle(service.settings.recluster_every)
-        self._cache = WindowCache(service.settings, service.rules.current, self._erasures)
+        self._cache = WindowCache(
+            service.settings, service.rules.current, self._erasures, self._in_thread
+        )
         self._read_to: dict[int, str] | None = None
         self._due = time.monotonic() + self._settings.recluster_every
         self._started_ms = now_ms()
@@ -126,7 +128,9 @@ class Modeller:
         await rules.follow()
         if has_changed := self._cache.rules != rules.current:
             self._settings = rules.settings
-            self._cache = WindowCache(rules.settings, rules.current, self._erasures)
+            self._cache = WindowCache(
+                rules.settings, rules.current, self._erasures, self._in_thread
+            )
             self._forget_window()
         return has_changed
 

@@ -2,10 +2,10 @@
 
 import asyncio
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -31,6 +31,7 @@ from visitprofiles.store import (
 )
 
 _DECODE_BYTES = 1 << 20
+"""Decoding takes some thirty times as much memory."""
 _CHUNK_ROWS = 100_000
 _REGROWTH = 1.5
 """A bucket is cut again once it has grown so much, which keeps the cost of cutting linear."""
@@ -58,8 +59,9 @@ class WindowCache:
         settings: Settings,
         rules: ReadingRules | None = None,
         erasures: Erasures | None = None,
+        in_thread: Callable[..., Awaitable[Any]] = asyncio.to_thread,
     ) -> None:
-        self._erasures = erasures
+        self._erasures, self._in_thread = erasures, in_thread
         self._settings, self.rules = settings, rules or ReadingRules("{}")
         self.damaged_chunks = 0
         """How many it has skipped, ever."""
@@ -112,13 +114,14 @@ class WindowCache:
                 self.clear()
                 unread, size = [], 0
                 continue
-            unread += chunks
-            size += sum(len(chunk) for _, chunk in chunks)
-            if size > _DECODE_BYTES:
-                await asyncio.to_thread(self._add, unread)
-                unread, size = [], 0
+            for chunk in chunks:
+                unread.append(chunk)
+                size += len(chunk[1])
+                if size > _DECODE_BYTES:
+                    await self._in_thread(self._add, unread)
+                    unread, size = [], 0
         if unread:
-            await asyncio.to_thread(self._add, unread)
+            await self._in_thread(self._add, unread)
 
     def window(self, not_after_ms: int | None) -> Window:
         """Return the window, at the lowest sampling rate in it. Takes a while."""
@@ -202,7 +205,7 @@ class WindowCache:
         """
         assert self._last is not None
         last, surplus = self._last, self._surplus
-        chunks = await asyncio.to_thread(self._encode)
+        chunks = await self._in_thread(self._encode)
         # A full store is not tried again until more has been cut.
         self._surplus, self._has_outdated_chunks = Counter(), False
         blank = Entry({}, {}, {}, epoch_ms=self.rules.epoch_ms)

@@ -65,6 +65,12 @@ async def make_models(settings, rows):
 
 if __name__ == "__main__":
     work, path, kafka, redis, site = sys.argv[1:]
-    key = "a key for benchmarks only"
-    settings = Settings(kafka=kafka, redis=redis, site=site, visitor_key=key, recluster_every=0.001)
+    settings = Settings(
+        role=["model"],
+        kafka=kafka,
+        redis=redis,
+        site=site,
+        visitor_key="a key for benchmarks only",
+        recluster_every=0.001,
+    )
     asyncio.run({"fill": fill, "models": make_models}[work](settings, pl.read_parquet(path)))

@@ -1,7 +1,7 @@
 """A window and the previous model to the next model."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from visitprofiles.profiles import ProfileModel, fit_profiles
 from visitprofiles.profiles.identity import IdRegistry
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.serving.recommender import Recommender
+from visitprofiles.recommend.signals import PRIOR
 from visitprofiles.recommend.training.building import build_recommender, trending_votes
 from visitprofiles.recommend.training.coefficients import fit_coefficients, fit_coverage
 from visitprofiles.recommend.training.decayed_counts import DecayedCounts, PageCounts
@@ -40,17 +41,19 @@ def train(
 ) -> Model:
     """Return the next model. The same arguments give the same model."""
     previous = previous and with_names_of(previous, window.sessions.urls)
-    with ThreadPoolExecutor(1, thread_name_prefix="profiles") as worker:
-        fit = worker.submit(
-            fit_profiles,
-            window,
-            previous.profiles if previous else None,
-            settings,
-            now_ms=now_ms,
-            registry=registry,
-            catalogue=catalogue,
-        )
-        return _train(window, fit.result, previous, settings, catalogue)
+    before, profiles = previous.profiles if previous else None, Future[ProfileModel]()
+    # The profiles take more memory, so they stay on this thread, which has the most to reuse.
+    with ThreadPoolExecutor(1, thread_name_prefix="recommender") as worker:
+        model = worker.submit(_train, window, profiles.result, previous, settings, catalogue)
+        try:
+            profiles.set_result(
+                fit_profiles(
+                    window, before, settings, now_ms=now_ms, registry=registry, catalogue=catalogue
+                )
+            )
+        finally:
+            profiles.cancel()  # After a failure, the worker must not wait for ever.
+        return model.result()
 
 
 def train_on_profiles(
@@ -86,7 +89,8 @@ def _train(
     if previous and holdout.examples is previous.holdout.examples:
         coefficients = previous.recommender.coefficients
     else:
-        coefficients = fit_coefficients(holdout.examples, holdout.weights)
+        start = previous.recommender.coefficients if previous else PRIOR
+        coefficients = fit_coefficients(holdout.examples, holdout.weights, start)
     coverage = fit_coverage(holdout.examples, holdout.weights)
     decayed = decayed.advanced(window, weighted, settings)
     recommender = replace(

@@ -31,7 +31,9 @@ class SortedRows:
         self._zero_columns = set(self._columns)
         """Most sites have a few. They all share one block of memory."""
         self._is_kept = np.ones(0, bool)
-        self._arrived = [_columns_of(rows)]
+        self._arrived: list[_Columns] = []
+        for part in rows.iter_slices(_MOST_WAITING_ROWS):
+            self.add(part)
 
     def add(self, rows: pl.DataFrame) -> None:
         self._arrived.append(_columns_of(rows))
@@ -62,12 +64,14 @@ class SortedRows:
         places += np.arange(len(places)) - np.searchsorted(np.flatnonzero(~is_kept), places)
 
         size = np.count_nonzero(is_kept) + len(places)
-        is_old, zeros = np.ones(size, bool), np.zeros(size, np.uint64)
+        is_old = np.ones(size, bool)
         is_old[places] = False
         self._zero_columns -= {name for name, values in new.items() if values.any()}
+        width = max((columns[name].itemsize for name in self._zero_columns), default=0)
+        zeros = np.zeros(size * width, np.uint8)
         for name, old in columns.items():
             if name in self._zero_columns:
-                columns[name] = zeros.view(old.dtype)[:size]
+                columns[name] = zeros[: size * old.itemsize].view(old.dtype)
             else:
                 columns[name] = merged = np.empty(size, old.dtype)
                 merged[is_old], merged[places] = old[is_kept], new.pop(name).take(order)

@@ -244,9 +244,10 @@ def test_shortened_requests_get_what_the_rules_would_give_them():
     named += ["recommendations", "widget.js"] * 50
     ends = ["/", ".", "//", "%20", " ", "#/a", "?", "?p=1", "?v=2 x", "?vp=view&of=/a", "?feed=rss"]
     ends += ["?a=../b", "?a=%2E%2e%2f", "?a=%00", r"?a=\x2e./", "?utm_source=mail", *[""] * 9]
+    plain_words = ["tea", "Green-12", "html", "caf%C3%A9", "%C3%a9", "%41pi", "%C"]
     lines = []
     for _ in range(30_000):
-        words = [rng.choice([rng.choice(named), "tea", "Green-12", "html"]) for _ in range(3)]
+        words = [rng.choice(rng.choice([named, plain_words, plain_words[:4]])) for _ in range(3)]
         path = "/" + "".join(word + rng.choice("/////..x") for word in words[: rng.randrange(3)])
         method = rng.choice(["GET ", "GET ", "GET ", "POST ", "HEAD ", "get ", "", "G"])
         request = method + path + words[2] + rng.choice(ends) + rng.choice(["", " HTTP/1.1"])

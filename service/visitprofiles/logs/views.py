@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints
+from visitprofiles.arrays import Bools, Ints, mixed
 from visitprofiles.kernels import byte_kernel
 
 VIEWS_SCHEMA = pl.Schema(
@@ -143,25 +143,13 @@ REPORTED_SUFFIX = " "
 LIST_KINDS = (Kind.ARM, Kind.IMPRESSION, Kind.CLICK)
 _TIMED = [Kind.VIEW, Kind.GONE, Kind.FAILED_PAGE, *LIST_KINDS]
 IS_UNPAGED = np.array([kind not in _TIMED for kind in range(256)])
-_COLUMN_KEYS = np.random.default_rng(0).integers(2**63, size=len(NUMBER_COLUMNS), dtype=np.uint64)
-
-
-def is_unpaged(kinds: Ints) -> Bools:
-    """Mark the markers that say what a client did in a minute. Their page is empty."""
-    return IS_UNPAGED.take(kinds)
-
-
-def with_reports_marked(views: pl.DataFrame) -> pl.DataFrame:
-    """Add REPORTED_SUFFIX to the pages that beacons reported."""
-    if not views.select(IS_REPORTED.any()).item():
-        return views
-    page = pl.col("page")
-    return views.with_columns(pl.when(IS_REPORTED).then(page + REPORTED_SUFFIX).otherwise(page))
+"""By kind: the markers that say what a client did in a minute. Their page is empty."""
+_COLUMN_KEYS = mixed(np.arange(1, len(NUMBER_COLUMNS) + 1, dtype=np.uint64))
 
 
 def distinct_rows(columns: Mapping[str, Any] | pl.DataFrame) -> Bools:
     """Mark all rows but the markers that repeat an earlier one."""
-    is_kept = ~is_unpaged(np.asarray(columns["kind"]))
+    is_kept = ~IS_UNPAGED.take(np.asarray(columns["kind"]))
     markers = np.flatnonzero(~is_kept)
     digests = np.zeros(len(markers), np.uint64)
     for name, key in zip(NUMBER_COLUMNS, _COLUMN_KEYS, strict=True):

@@ -27,7 +27,7 @@ _CACHED_REQUESTS = 1 << 16
 _LONGEST = MAX_URL_BYTES // 4
 """Even with every byte escaped, such a URL is within the limit."""
 _REQUEST, _QUERY, _PATH = int(Field.REQUEST), int(Field.QUERY), int(Field.TAIL)
-_SLASH, _DOT, _DASH, _MARK, _A, _Z = b"/.-?AZ"
+_SLASH, _DOT, _DASH, _MARK, _PERCENT, _A, _Z = b"/.-?%AZ"
 _VERSION, _ROUTE_END, _DOTS, _NUL, _ESCAPED_DOT, _LOWER_CASE = (
     np.uint64(int.from_bytes(text, "little"))
     for text in (b" HTTP/", ROUTE[-8:], b"..", b"%00", b"%2e", b"\0\0 ")
@@ -37,6 +37,7 @@ _LETTERS = np.array(
     + [0] * 128
 )
 """Each byte that a word can have, in lower case, and otherwise 0."""
+_HEX = np.array(["0123456789ABCDEF".find(chr(byte)) for byte in range(256)])
 _FACTOR, _MASK = 131, 2**16 - 1
 """Of the hash of a word. One that collides with a rule's only takes the longer way."""
 _WHOLE, _START = 1, 2
@@ -147,7 +148,7 @@ def _is_unnamed(text: Text, start: int, end: int, named: Text) -> bool:
     word, digest = start, 0
     for at in range(start, end):
         byte = byte_at(text, at)
-        if _LETTERS[byte]:
+        if _LETTERS[byte] or (byte == _PERCENT and at + 2 < end and _is_beyond_ascii(text, at)):
             digest = (digest * _FACTOR + _LETTERS[byte]) & _MASK
             if named[digest] == _START:
                 return False
@@ -156,3 +157,9 @@ def _is_unnamed(text: Text, start: int, end: int, named: Text) -> bool:
         else:
             word, digest = at + 1, 0
     return word == end or not named[digest]
+
+
+@inlined
+def _is_beyond_ascii(text: Text, at: int) -> bool:
+    """Whether an escape is of such a byte, and spelled as in a page."""
+    return bool(_HEX[byte_at(text, at + 1)] >= 8 and _HEX[byte_at(text, at + 2)] >= 0)

@@ -12,12 +12,14 @@ TOKEN = "{token}"
 
 _UNRESERVED = re.compile(r"[\w.~-]", re.ASCII)
 _SAFE = "/:@!$&()*+,;=?%"
-_PLAIN = re.compile(rb"[\w.~/:@!$&()*+,;=?-]*")
-_PERCENT = re.compile(r"%([0-9a-fA-F]{2})?")
+_NEEDED_ESCAPE = rb"%(?:[0189A-F][0-9A-F]|2[0-9A-CF]|3[A-F]|[46]0|5[B-E]|7[B-DF])"
+_PLAIN = re.compile(rb"(?:[\w.~/:@!$&()*+,;=?-]++|%s)*+" % _NEEDED_ESCAPE)
+_PERCENT = re.compile(r"(?:%[89a-fA-F][0-9a-fA-F])+|%([0-9a-fA-F]{2})?")
+"""Escapes beyond ASCII are taken by the run, as many languages have dozens in a URL."""
 _ESCAPED_CHARACTER = re.compile(r"%[C-F][0-9A-F](?:%[89AB][0-9A-F])+")
 _SESSION_ID = re.compile(r";(?:jsessionid|phpsessid|sid)=[^/]*|/\((?:[A-Z]\(\w+\))+\)", re.I)
 _HOST = re.compile(rb"((?:[a-z0-9][a-z0-9_-]*\.)*[a-z0-9][a-z0-9_-]*)\.?(?::[0-9]{1,5})?")
-_CANONICAL = re.compile(rb"(?=/)(?:/[\w~-][\w.~-]*+)*+/?(?:\?%s+)?" % _PLAIN.pattern)
+_CANONICAL = re.compile(rb"(?=/)(?:/[\w~-][\w.~-]*+)*+/?(?:\?%s)?" % _PLAIN.pattern)
 """The commonest target, which needs no work."""
 _INDEX_FILES = tuple(
     f"/{name}.{ending}"
@@ -91,7 +93,7 @@ def escaped(text: bytes) -> str:
 
 def _respelled(match: re.Match[str]) -> str:
     if not match[1]:
-        return "%25"
+        return "%25" if match[0] == "%" else match[0].upper()
     character = chr(int(match[1], 16))
     return character if _UNRESERVED.match(character) else match[0].upper()
 

@@ -1,7 +1,6 @@
 """Who made a request, as keyed hashes."""
 
 from functools import lru_cache
-from operator import add
 from typing import NamedTuple
 from urllib.parse import unquote_to_bytes
 
@@ -115,9 +114,11 @@ class Visitors:
         return columns
 
     def _by_address(self, clients: list[bytes], identities: list[bytes]) -> Columns:
-        browsers = list(map(add, clients, identities))
-        text, ranges = join(browsers, lengths_of(browsers))
-        (starts, ends), lengths = ranges.T.copy(), lengths_of(clients)
+        parts = clients * 2
+        parts[::2], parts[1::2] = clients, identities
+        text, ranges = join(parts, lengths_of(parts))
+        starts, middles, _, ends = ranges.reshape(-1, 4).T.copy()
+        lengths = middles - starts
         visitors = self._by_browser.of_ranges(text, starts, ends)
         addresses = np.array(clients, "S16")
         ends = (starts + cohort_bytes(addresses, lengths)).ravel()

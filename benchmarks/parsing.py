@@ -127,12 +127,16 @@ def awkward(hits, views):
     if folder := os.environ.get("VISITPROFILES_DATA"):
         for path in sorted(Path(folder, "logs").glob("*.gz")):
             yield measure(path.name, gzip.decompress(path.read_bytes()).splitlines(), None)
+        blog = gzip.decompress(Path(folder, "logs", "blog-2016.log.gz").read_bytes())
+        copies = [re.sub(rb"(?m)^\d+\.", b"%d." % number, blog) for number in range(11, 21)]
+        lines = b"".join(copies).splitlines()
+        yield measure("blog-2016, ten copies with other addresses", lines, None)
 
 
 def main():
     options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--scale", type=float, default=1, help="1 is 300,000 lines for each row.")
-    hits = traffic(int(300_000 * options.parse_args().scale))
+    options.add_argument("--scale", type=float, default=1, help="1 is 150,000 lines for each row.")
+    hits = traffic(int(150_000 * options.parse_args().scale))
     views, lines = len(hits[::3]), list(map(combined, hits))
     baseline = measure("combined", lines, views)
     show("Beside a peer", [baseline, measure("a regex a line", lines, views, regex_loop)], baseline)

@@ -27,8 +27,8 @@ from visitprofiles.logs.scanning.scanner import Scanner
 from visitprofiles.logs.views import NUMBER_COLUMNS, VIEWS_SCHEMA, Flag, Kind, views_frame
 from visitprofiles.settings import LogSettings
 
-_SLICE_BYTES = 2 << 20
-"""Lines are parsed in runs that fit the processor's cache. That bounds memory too."""
+_SLICE_BYTES = 4 << 20
+"""Lines are parsed in runs that fit the processor's last cache. That bounds memory too."""
 _CACHED_URLS = 1 << 18
 _CACHED_VISITORS = 1 << 19
 

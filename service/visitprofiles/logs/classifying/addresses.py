@@ -15,9 +15,9 @@ from visitprofiles.errors import UserError
 from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.classifying.cache import field_values
 from visitprofiles.logs.formats.fields import Field
+from visitprofiles.logs.scanning.intrinsics import byte_at
 from visitprofiles.logs.scanning.lines import Lines
-from visitprofiles.logs.scanning.searching import Text
-from visitprofiles.logs.scanning.words import byte_at
+from visitprofiles.logs.scanning.searching import Text, codes, span_of
 
 Addresses: TypeAlias = NDArray[np.bytes_]
 """Of 16 bytes each, as `packed` gives them."""
@@ -39,7 +39,7 @@ NAMED_NETWORKS = {
 
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 _LOOPBACK = _IPV4_IN_IPV6 + bytes([127, 0, 0, 1])
-_ADDRESS, _FORWARDED_FOR, _CLIENT = map(int, (Field.ADDRESS, Field.FORWARDED_FOR, Field.CLIENT))
+_ADDRESS, _FORWARDED_FOR, _CLIENT = codes([Field.ADDRESS, Field.FORWARDED_FOR, Field.CLIENT])
 _IPV4_COHORTS, _IPV6_COHORTS = np.array([[[16], [15]], [[8], [6]]])
 _ZERO, _DOT = b"0."
 _IPV4_WITH_PORT = re.compile(r"([0-9.]+):[0-9]+")
@@ -87,7 +87,7 @@ class Networks:
         return bisect_right(self._edges, address) % 2 == 1
 
     def includes(self, addresses: Addresses) -> Bools:
-        return self._edge_array.searchsorted(addresses, "right") % 2 == 1
+        return (self._edge_array.searchsorted(addresses, "right") & 1).astype(bool)
 
 
 def _bounds(text: str) -> tuple[bytes, bytes]:
@@ -133,12 +133,11 @@ def _read_ipv4(text: Text, spans: Ints, rows: Ints, addresses: Text, others: Int
     """Pack the address of each row that has only a bare IPv4 one. List and count the `others`."""
     count = 0
     for place in range(len(rows)):
-        fields = spans[rows[place]]
-        is_bare = (
-            not fields[_CLIENT, 0] and fields[_FORWARDED_FOR, 1] <= fields[_FORWARDED_FOR, 0] + 1
-        )
-        octet, value = 12, -1
-        for at in range(np.intp(fields[_ADDRESS, 0]), np.intp(fields[_ADDRESS, 1])):
+        row, octet, value = rows[place], 12, -1
+        start, end = span_of(spans, row, _FORWARDED_FOR)
+        is_bare = end - start <= 1 and spans[row, _CLIENT, 0] == 0
+        start, end = span_of(spans, row, _ADDRESS)
+        for at in range(start, end):
             digit = byte_at(text, at) - _ZERO
             if digit == _DOT - _ZERO and value >= 0 and octet < 15:
                 octet, value = octet + 1, -1

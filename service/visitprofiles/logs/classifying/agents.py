@@ -10,10 +10,10 @@ from crawlerdetect.providers import crawlers, exclusions
 
 from visitprofiles.logs.classifying.escapes import unescape
 from visitprofiles.logs.patterns import Patterns
-from visitprofiles.logs.scanning.searching import SPACE
 from visitprofiles.settings import LogSettings
 
 _MAX_AGENT_BYTES = 512
+_SPACE = ord(" ")
 _NO_BROWSER = (
     r"https?://|www\.|\w@[\w-]+\.[a-z]",  # Whom to contact.
     r"^\D*$",  # No version.
@@ -32,7 +32,7 @@ def decoded_agent(logged: bytes) -> bytes:
     agent = unescape(logged)
     if agent[:1] == b'"' == agent[-1:]:  # Logstash's grok patterns keep the quotes.
         agent = agent[1:-1]
-    if SPACE not in agent:  # W3C logs write a space as +, %20 or %2520.
+    if _SPACE not in agent:  # W3C logs write a space as +, %20 or %2520.
         agent = unquote_to_bytes(unquote_to_bytes(agent.replace(b"+", b" ")))
     return b"" if agent == b"-" else agent[:_MAX_AGENT_BYTES].strip()
 

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from visitprofiles.arrays import Ints
 from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.formats.fields import Field
+from visitprofiles.logs.scanning.intrinsics import byte_at, first_bytes, folded_product, word_at
 from visitprofiles.logs.scanning.lines import Lines
 from visitprofiles.logs.scanning.searching import SPACE, Text
-from visitprofiles.logs.scanning.words import byte_at, first_bytes, folded_product, word_at
 from visitprofiles.logs.views import NUMBER_COLUMNS
 
 VERDICT = np.dtype(
@@ -55,6 +55,12 @@ class VerdictCache:
 
     At `capacity` the cache is emptied. Threads can share it.
     """
+
+    _table: Ints
+    _verdicts: NDArray[np.void]
+    _texts: NDArray[np.object_]
+    _size: int
+    _text_bytes: int
 
     def __init__(
         self, classify: Callable[[Lines, Ints], Columns], fields: Sequence[Field], capacity: int

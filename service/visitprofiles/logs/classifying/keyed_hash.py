@@ -10,8 +10,8 @@ import numpy as np
 
 from visitprofiles.arrays import Ints
 from visitprofiles.kernels import byte_kernel, inlined
+from visitprofiles.logs.scanning.intrinsics import first_bytes, rotated, word_at
 from visitprofiles.logs.scanning.searching import Text
-from visitprofiles.logs.scanning.words import first_bytes, rotated, word_at
 from visitprofiles.settings import LogSettings
 
 _BLOCK_BYTES, _KEY_BYTES, _DIGEST_BYTES = 128, 64, 8

@@ -10,8 +10,8 @@ from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.classifying.cache import VERDICT, Found
 from visitprofiles.logs.classifying.requests import NO_ROW
 from visitprofiles.logs.outcomes import MAX_AHEAD_MS, Outcome
+from visitprofiles.logs.scanning.intrinsics import folded_product
 from visitprofiles.logs.scanning.lines import Lines
-from visitprofiles.logs.scanning.words import folded_product
 from visitprofiles.logs.views import IS_UNPAGED, MARKER_MS, Flag, Kind
 
 _WORDS = VERDICT.itemsize // 8
@@ -66,10 +66,9 @@ def make_rows(
     records, positions = np.empty(len(rows), VERDICT), np.empty(len(rows), np.int64)
     parts = [array for each in found for array in (each.entries, each.verdicts.view(np.uint64))]
     seen = np.zeros(2 << len(rows).bit_length(), np.uint64)
-    count, oldest_ms = _make_rows(
-        *(rows, lines.places, lines.stamps, lines.is_event, now_ms, recorded_ms, *parts),
-        *(seen, records.view(np.uint64), records, positions, outcomes),
-    )
+    given = rows, lines.places, lines.stamps, lines.is_event, now_ms, recorded_ms
+    made = seen, records.view(np.uint64), records, positions, outcomes
+    count, oldest_ms = _make_rows(*given, *parts, *made)  # type: ignore[call-arg, arg-type]
     return Rows(records[:count], positions[:count], oldest_ms)
 
 

@@ -18,16 +18,16 @@ from visitprofiles.logs.classifying.endpoints import MISSING_PAGES, NAMES_IN_RUL
 from visitprofiles.logs.classifying.requests import Requests, RequestVerdict
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.outcomes import MAX_URL_BYTES, Outcome
+from visitprofiles.logs.scanning.intrinsics import byte_at, first_bytes, word_at
 from visitprofiles.logs.scanning.lines import Lines
-from visitprofiles.logs.scanning.searching import BACKSLASH, SPACE, Text, find
-from visitprofiles.logs.scanning.words import byte_at, first_bytes, word_at
+from visitprofiles.logs.scanning.searching import BACKSLASH, SPACE, Text, codes, find, span_of
 from visitprofiles.settings import LogSettings
 
 _CACHED_REQUESTS = 1 << 16
 _LONGEST = MAX_URL_BYTES // 4
 """Even with every byte escaped, such a URL is within the limit."""
-_REQUEST, _QUERY, _PATH = int(Field.REQUEST), int(Field.QUERY), int(Field.TAIL)
-_SLASH, _DOT, _DASH, _MARK, _PERCENT, _A, _Z = b"/.-?%AZ"
+_REQUEST, _QUERY, _PATH = codes([Field.REQUEST, Field.QUERY, Field.TAIL])
+_SLASH, _DOT, _DASH, _MARK, _PERCENT, _A, _Z = codes(b"/.-?%AZ")
 _VERSION, _ROUTE_END, _DOTS, _NUL, _ESCAPED_DOT, _LOWER_CASE = (
     np.uint64(int.from_bytes(text, "little"))
     for text in (b" HTTP/", ROUTE[-8:], b"..", b"%00", b"%2e", b"\0\0 ")
@@ -101,13 +101,12 @@ def _shorten(text: Text, spans: Ints, named: Text, lost_query: Bools) -> None:
     """
     for row in range(len(spans)):
         spans[row, _PATH, 0] = spans[row, _PATH, 1] = 0
-        start, end = _target(
-            text, np.intp(spans[row, _REQUEST, 0]), np.intp(spans[row, _REQUEST, 1])
-        )
-        query, query_end = np.intp(spans[row, _QUERY, 0]), spans[row, _QUERY, 1]
+        start, end = span_of(spans, row, _REQUEST)
+        start, end = _target(text, start, end)
+        query, query_end = span_of(spans, row, _QUERY)
         if not 0 < end - start < _LONGEST or query_end - query > (byte_at(text, query) == _DASH):
             continue
-        mark = find(text, np.intp(_MARK), start, end)  # type: ignore[arg-type]
+        mark = find(text, _MARK, start, end)
         if mark < end:
             if word_at(text, mark - 8) == _ROUTE_END or _may_be_probe(text, mark, end):
                 continue
@@ -125,9 +124,9 @@ def _target(text: Text, at: int, end: int) -> tuple[int, int]:
         start += 1
     has_method = start > at and byte_at(text, start) == SPACE
     start = start + 1 if has_method else at
-    stop = find(text, np.intp(SPACE), start, end)  # type: ignore[arg-type]
+    stop = find(text, SPACE, start, end)
     has_version = has_method and stop + 6 < end and first_bytes(word_at(text, stop), 6) == _VERSION
-    is_whole = stop == end or (has_version and find(text, np.intp(SPACE), stop + 1, end) == end)  # type: ignore[arg-type]
+    is_whole = stop == end or (has_version and find(text, SPACE, stop + 1, end) == end)
     return (start, stop) if is_whole and byte_at(text, start) == _SLASH else (0, 0)
 
 

@@ -72,7 +72,10 @@ def _one_entry_a_line(text: Text, at: int, end: int) -> int:
 def as_lines(items: Items, ranges: Ints, lines: Lines) -> dict[int, bytes]:
     """Return the items that have to be scanned again, each rewritten as lines."""
     is_tagged = lines.text[ranges[:, 0]] == NEWLINE
-    suspects = {*lines.owners[_unread_json(lines)].tolist(), *np.flatnonzero(is_tagged).tolist()}
+    suspects = {
+        *lines.owners[_unread_json(lines)].tolist(),
+        *np.flatnonzero(is_tagged).tolist(),
+    }
     rewritten = ((number, _as_lines(bytes(items[number] or b""))) for number in suspects)
     return {number: text for number, text in rewritten if text is not None}
 

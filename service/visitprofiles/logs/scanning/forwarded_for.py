@@ -7,10 +7,18 @@ import numpy as np
 from visitprofiles.arrays import Ints
 from visitprofiles.kernels import byte_kernel, inlined
 from visitprofiles.logs.formats.fields import Field
-from visitprofiles.logs.scanning.searching import QUOTE, SPACE, Text, find, find_quote
-from visitprofiles.logs.scanning.words import byte_at
+from visitprofiles.logs.scanning.intrinsics import byte_at
+from visitprofiles.logs.scanning.searching import (
+    QUOTE,
+    SPACE,
+    Text,
+    codes,
+    find,
+    find_quote,
+    span_of,
+)
 
-_TAIL = int(Field.TAIL)
+(_TAIL,) = codes([Field.TAIL])
 _EQUALS, _COMMA, _DOT, _COLON, _ZERO = b"=,.:0"
 _IS_DIGIT, _IN_IPV6 = (
     np.array([chr(byte) in characters for byte in range(256)])
@@ -23,9 +31,9 @@ _IS_PRIVATE = np.array([octet in (10, 127, 172, 192) for octet in range(1000)])
 def find_chains(text: Text, spans: Ints, rows: Ints, field: int) -> None:
     """Point `field` at the first quoted value in each row's tail that ends in an address."""
     for row in rows:
-        at, end = np.intp(spans[row, _TAIL, 0]), np.intp(spans[row, _TAIL, 1])
+        at, end = span_of(spans, row, _TAIL)
         while at < end:
-            at = find(text, np.intp(QUOTE), at, end) + 1  # type: ignore[arg-type]
+            at = find(text, QUOTE, at, end) + 1
             if byte_at(text, at - 2) != SPACE and byte_at(text, at - 2) != _EQUALS:
                 continue
             hop = stop = find_quote(text, at, end)

@@ -17,14 +17,14 @@ from visitprofiles.logs.scanning.json_keys import (
     RANK,
     SHIPPED,
 )
-from visitprofiles.logs.scanning.searching import SPACE, Text, find
+from visitprofiles.logs.scanning.searching import SPACE, Text, codes, find
 from visitprofiles.logs.scanning.times import read_time
 
 STATE, START, END = range(3)
 JOINED_TIME_BYTES = 64
 """Room for a date and a clock with its fraction and zone."""
 
-_DOT, _COLON, _DASH, _SLASH, _BRACKET, _ZERO = b".:-/[0"
+_DOT, _COLON, _DASH, _SLASH, _BRACKET, _ZERO = codes(b".:-/[0")
 _LOG = int.from_bytes(b".log")
 _SHORTEST_TIME = len("10:00:00")
 """Anything shorter under a key such as `time` is a duration."""
@@ -76,7 +76,7 @@ def settle_host(text: Text, trie: Ints, values: Ints, marks: int, is_client: int
             _adopt(text, trie, values, np.intp(key), np.intp(_ADDRESS))  # type: ignore[arg-type]
             values[STATE, key] = values[START, key] = values[END, key] = 0
     start, end = values[START, HOST_KEY], values[END, HOST_KEY]
-    dot = find(text, np.intp(_DOT), start, end)  # type: ignore[arg-type]
+    dot = find(text, _DOT, start, end)
     if dot == end or marks >> NESTED & 1:
         return
     if marks >> SHIPPED & 1:

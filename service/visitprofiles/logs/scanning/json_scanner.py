@@ -9,6 +9,7 @@ from visitprofiles.kernels import byte_kernel, inlined
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.formats.time_styles import ALL_STYLES
 from visitprofiles.logs.outcomes import MAX_JSON_DEPTH, Outcome
+from visitprofiles.logs.scanning.intrinsics import byte_at, move
 from visitprofiles.logs.scanning.json_fields import (
     END,
     JOINED_TIME_BYTES,
@@ -46,7 +47,6 @@ from visitprofiles.logs.scanning.searching import (
 )
 from visitprofiles.logs.scanning.text_scanner import UNRECOGNISED
 from visitprofiles.logs.scanning.times import NO_STAMP, compile_styles
-from visitprofiles.logs.scanning.words import byte_at, move
 
 TOO_DEEP = -int(Outcome.TOO_DEEP)
 
@@ -57,7 +57,7 @@ _BRACKET_TO_BRACE = 0x20
 _TIME, _MESSAGE, _FIELDS = int(Field.TIME), int(Field.MESSAGE), len(Field)
 _REQUEST, _URL, _STATUS = int(Field.REQUEST), int(Field.URL), int(Field.STATUS)
 _ADDRESS, _VISITOR_ID, _EVENT = int(Field.ADDRESS), int(Field.VISITOR_ID), int(Field.EVENT)
-_ESCAPED = np.frombuffer(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t"), np.uint8).copy()
+_ESCAPED = np.array(list(bytes.maketrans(b"bfnrt", b"\b\f\n\r\t")))
 _HEX = np.array([int(chr(byte), 16) if chr(byte) in hexdigits else 128 for byte in range(256)])
 
 
@@ -67,12 +67,12 @@ def _unescape(text: Text, start: int, end: int) -> int:
 
     Those beyond ASCII stay for `escapes.unescape`, as does the \\x that nginx writes by default.
     """
-    at = to = find(text, np.intp(BACKSLASH), start, end)  # type: ignore[arg-type]
+    at = to = find(text, BACKSLASH, start, end)
     while at < end:
-        byte, letter = np.intp(BACKSLASH), byte_at(text, at + 1)
+        byte, letter = BACKSLASH, byte_at(text, at + 1)
         at += 1
         if letter != _U and letter != _X:
-            byte, at = np.intp(_ESCAPED[letter]), at + 1
+            byte, at = _ESCAPED[letter], at + 1
         elif letter == _U and at + 5 <= end:
             code = 0
             for place in range(at + 1, at + 5):
@@ -80,7 +80,7 @@ def _unescape(text: Text, start: int, end: int) -> int:
             if code < 128:
                 byte, at = code, at + 5
         text[to], at = byte, at if at < end else end
-        stop = find(text, np.intp(BACKSLASH), at, end)  # type: ignore[arg-type]
+        stop = find(text, BACKSLASH, at, end)
         at, to = stop, move(text, at, stop, to + 1)
     return to
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from visitprofiles.arrays import Ints
 from visitprofiles.logs.formats.fields import Field
+from visitprofiles.logs.scanning.intrinsics import STRIDE
 from visitprofiles.logs.scanning.searching import Text, split_lines
-from visitprofiles.logs.scanning.words import STRIDE
 
 Items = Sequence[bytes | None]
 """Kafka messages or blocks of a file. Each holds any number of whole lines."""

@@ -1,5 +1,6 @@
 """Compiled searches in a buffer of text. A range is `text[at:end]`."""
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -7,11 +8,23 @@ from numpy.typing import NDArray
 
 from visitprofiles.arrays import Ints
 from visitprofiles.kernels import byte_kernel, inlined
-from visitprofiles.logs.scanning.words import STRIDE, byte_at, distance_to
+from visitprofiles.logs.scanning.intrinsics import STRIDE, byte_at, distance_to
 
 Text: TypeAlias = NDArray[np.uint8]
 
-NEWLINE, SPACE, QUOTE, BACKSLASH = b'\n "\\'
+
+def codes(characters: Iterable[int]) -> list[int]:
+    """Return them as numpy's integers. numba compiles a function anew for each of Python's."""
+    return list(np.array(list(characters), np.intp))
+
+
+NEWLINE, SPACE, QUOTE, BACKSLASH = codes(b'\n "\\')
+
+
+@inlined
+def span_of(spans: Ints, row: int, field: int) -> tuple[int, int]:
+    """Return where a line's field starts and ends, in the integers that the searches take."""
+    return np.intp(spans[row, field, 0]), np.intp(spans[row, field, 1])  # type: ignore[return-value]
 
 
 @inlined
@@ -29,7 +42,7 @@ def find(text: Text, byte: int, at: int, end: int) -> int:
 def find_quote(text: Text, at: int, end: int) -> int:
     """Return where the first quote is that no backslash escapes, or `end`."""
     while True:
-        quote = find(text, np.intp(QUOTE), at, end)  # type: ignore[arg-type]
+        quote = find(text, QUOTE, at, end)
         before = quote
         while byte_at(text, before - 1) == BACKSLASH and before > at:
             before -= 1
@@ -45,10 +58,10 @@ def split_lines(text: Text, ranges: Ints, lines: Ints) -> int:
     Return how many there are. White space and byte-order marks around a line are left out.
     """
     count = 0
-    for owner in range(len(ranges)):
-        at, limit = ranges[owner, 0], ranges[owner, 1]
+    for item in range(len(ranges)):
+        at, limit = ranges[item, 0], ranges[item, 1]
         while True:
-            end = newline = find(text, np.intp(NEWLINE), at, limit)  # type: ignore[arg-type]
+            end = newline = find(text, NEWLINE, at, limit)
             if end - at >= 3 and text[at] == 0xEF and text[at + 1] == 0xBB:
                 at += 3
             while at < end and text[at] <= SPACE:
@@ -56,7 +69,7 @@ def split_lines(text: Text, ranges: Ints, lines: Ints) -> int:
             while at < end and text[end - 1] <= SPACE:
                 end -= 1
             if count < len(lines):
-                lines[count, 0], lines[count, 1], lines[count, 2] = at, end, owner
+                lines[count, 0], lines[count, 1], lines[count, 2] = at, end, item
             count += 1
             at = newline + 1
             if at >= limit:

@@ -5,6 +5,7 @@ from visitprofiles.kernels import byte_kernel, inlined
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.formats.templates import Reader
 from visitprofiles.logs.outcomes import MAX_LINE_BYTES, Outcome
+from visitprofiles.logs.scanning.intrinsics import byte_at, same_bytes
 from visitprofiles.logs.scanning.searching import QUOTE, SPACE, Text, find_quote
 from visitprofiles.logs.scanning.text_steps import (
     FIELD,
@@ -20,7 +21,6 @@ from visitprofiles.logs.scanning.text_steps import (
     TAKE_WITH_SPACE,
 )
 from visitprofiles.logs.scanning.times import NO_STAMP, read_time
-from visitprofiles.logs.scanning.words import byte_at, same_bytes
 
 BLANK, UNRECOGNISED, TOO_LONG = (
     -int(outcome) for outcome in (Outcome.BLANK, Outcome.UNRECOGNISED, Outcome.LINE_TOO_LONG)

@@ -13,8 +13,8 @@ from visitprofiles.arrays import Ints
 from visitprofiles.errors import UserError
 from visitprofiles.kernels import inlined
 from visitprofiles.logs.formats.time_styles import COMMON_LOG, MONTHS, parts_of
+from visitprofiles.logs.scanning.intrinsics import byte_at, word_at
 from visitprofiles.logs.scanning.searching import SPACE, Text
-from visitprofiles.logs.scanning.words import byte_at, word_at
 
 NO_STAMP = -1
 

@@ -1,14 +1,14 @@
 """Machine instructions for kernels that take text many bytes at a time.
 
-numba has no names for them, so they are written in LLVM's terms, which suit every processor.
-They check no bounds: a text is padded for them.
+numba has no names for them, so they are written in LLVM's terms, for any little-endian processor.
+They check no bounds, so a text has `lines.PADDING`.
 """
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import ir  # type: ignore[import-untyped]
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -33,7 +33,9 @@ def _instruction(result: Any, *parameters: Any) -> Callable[[Any], Callable[...,
             ]
             return emit(builder, *values)
 
-        return intrinsic(wraps(emit)(lambda _, *given: (result(*given), generate)))
+        defined = intrinsic(wraps(emit)(lambda _, *given: (result(*given), generate)))
+        defined.py_func = emit  # So that the kernels' cache notices an edit.
+        return defined
 
     return define
 
@@ -50,7 +52,7 @@ def _first_where(builder: Any, comparison: str, left: Any, right: Any) -> Any:
 
 @_instruction(types.uint64, None, types.intp)
 def word_at(builder: Any, text: Any, at: Any) -> Any:
-    """Return the eight bytes from `at`. The first is the lowest, as processors have it today."""
+    """Return the eight bytes from `at`. The first is the lowest."""
     return _load(builder, text, at, _WORD)
 
 

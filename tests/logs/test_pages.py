@@ -238,7 +238,8 @@ def test_what_a_browser_showed_as_html_is_no_file_and_no_api(target, is_page):
     assert views("document", "application/json") == views("script", "text/html") == 0
 
 
-def test_shortened_requests_get_what_the_rules_would_give_them():
+@pytest.mark.parametrize("goal", [(), ("a=/Gre", "b=POST /tea/", "c=/html/{token}"), ("home=/",)])
+def test_shortened_requests_get_what_the_rules_would_give_them(goal):
     rng, source = random.Random(0), Path(endpoints.__file__).read_text()
     named = [*re.findall(r"[\w.-]+", source), *endpoints.NAMES_IN_RULES, "PDF"]
     named += ["recommendations", "widget.js"] * 50
@@ -246,7 +247,7 @@ def test_shortened_requests_get_what_the_rules_would_give_them():
     ends += ["?a=../b", "?a=%2E%2e%2f", "?a=%00", r"?a=\x2e./", "?utm_source=mail", *[""] * 9]
     plain_words = ["tea", "Green-12", "html", "caf%C3%A9", "%C3%a9", "%41pi", "%C"]
     lines = []
-    for _ in range(30_000):
+    for _ in range(15_000):
         words = [rng.choice(rng.choice([named, plain_words, plain_words[:4]])) for _ in range(3)]
         path = "/" + "".join(word + rng.choice("/////..x") for word in words[: rng.randrange(3)])
         method = rng.choice(["GET ", "GET ", "GET ", "POST ", "HEAD ", "get ", "", "G"])
@@ -256,7 +257,7 @@ def test_shortened_requests_get_what_the_rules_would_give_them():
         more = {"vhost": "a.example"}, {"content_type": "image/png"}, {"query": "p=2"}, {}, {}
         lines.append(json.dumps(entry | rng.choice(more)))
     # Any pattern makes the parser run the rules on every request.
-    ours, plain = parse(*lines), parse(*lines, exclude_pages=("^never$",))
+    ours, plain = parse(*lines, goal=goal), parse(*lines, goal=goal, exclude_pages=("^never$",))
     assert ours.outcomes == plain.outcomes
     assert ours.views.equals(plain.views)
     assert len(ours.outcomes) > 5

@@ -93,7 +93,7 @@ class LogParser:
         pages, self._visitors = Pages(settings), Visitors(settings)
         requests, referrers = Requests(pages, settings.goal), Referrers(pages, settings)
         if ShortenedRequests.suit(settings):
-            short = ShortenedRequests(requests)
+            short = ShortenedRequests(requests, settings)
             self._requests = VerdictCache(short.classify, short.fields, _CACHED_URLS)
         else:
             self._requests = VerdictCache.of_values(requests.classify, _CACHED_URLS)

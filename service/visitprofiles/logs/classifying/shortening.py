@@ -17,6 +17,7 @@ from visitprofiles.logs.classifying.cache import Columns, VerdictCache, joined_v
 from visitprofiles.logs.classifying.endpoints import MISSING_PAGES, NAMES_IN_RULES
 from visitprofiles.logs.classifying.requests import Requests, RequestVerdict
 from visitprofiles.logs.formats.fields import Field
+from visitprofiles.logs.goals import parse_goals
 from visitprofiles.logs.outcomes import MAX_URL_BYTES, Outcome
 from visitprofiles.logs.scanning.intrinsics import byte_at, first_bytes, word_at
 from visitprofiles.logs.scanning.lines import Lines
@@ -38,6 +39,7 @@ _LETTERS = np.array(
 )
 """Each byte that a word can have, in lower case, and otherwise 0."""
 _HEX = np.array(["0123456789ABCDEF".find(chr(byte)) for byte in range(256)])
+_GOAL_START = re.compile(r"/([\w~-]+)[^?#\\]*", re.ASCII)
 _FACTOR, _MASK = 131, 2**16 - 1
 """Of the hash of a word. One that collides with a rule's only takes the longer way."""
 _WHOLE, _START = 1, 2
@@ -50,19 +52,19 @@ _IGNORES_QUERY = np.array(
 
 
 class ShortenedRequests:
-    def __init__(self, requests: Requests) -> None:
+    def __init__(self, requests: Requests, settings: LogSettings) -> None:
         self._cache = VerdictCache.of_values(requests.classify, _CACHED_REQUESTS)
         self.fields = self._cache.fields
         words = re.split(r"[ /.]+", " ".join([*NAMES_IN_RULES, ROUTE.decode(), "pdf"]))
         self._named = np.zeros(_MASK + 1, np.uint8)
         self._named[[_hash(word) for word in words]] = _WHOLE
-        self._named[[_hash(start) for start in MISSING_PAGES]] = _START
+        self._named[[_hash(start) for start in (*MISSING_PAGES, *_goal_starts(settings))]] = _START
 
     @staticmethod
     def suit(settings: LogSettings) -> bool:
         """A pattern in a setting can apply to any part of any URL."""
         patterns = settings.include_pages, settings.exclude_pages, settings.rewrite_pages
-        return not (any(patterns) or settings.real_pages or settings.goal)
+        return not (any(patterns) or settings.real_pages) and all(_goal_starts(settings))
 
     def classify(self, lines: Lines, rows: Ints) -> Columns:
         """Return what `Requests.classify` would give for each of `rows`."""
@@ -84,6 +86,13 @@ class ShortenedRequests:
         pairs = zip(pages, paths, strict=False)
         columns = {name: verdicts[name] for name in RequestVerdict._fields if name != "page"}
         return columns | {"page": [page and page + path for page, path in pairs]}
+
+
+def _goal_starts(settings: LogSettings) -> list[str]:
+    """Return the first word of each goal's path, or nothing for one that needs more of a URL."""
+    rules = [rule for rules in parse_goals(settings.goal).values() for rule in rules]
+    found = (_GOAL_START.fullmatch(rule.text) for rule in rules if rule.action != "event")
+    return [match[1].lower() if match else "" for match in found]
 
 
 def _hash(word: str) -> int:

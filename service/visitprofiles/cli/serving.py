@@ -16,6 +16,7 @@ import uvloop
 from visitprofiles import web
 from visitprofiles.cli.backup_files import StateFolder
 from visitprofiles.cli.logging import start_logging
+from visitprofiles.cli.lookup_priority import prefer_lookups
 from visitprofiles.errors import UserError
 from visitprofiles.roles import Service, role_loops, run_loops
 from visitprofiles.settings import Settings
@@ -83,11 +84,12 @@ async def _run(
         topics = await _open_profiles_topic(settings), await _open_sessions_topic(settings)
         loops = role_loops(service, source, *topics)
         loops.append(lambda stop: web.serve(service, settings, stop, listeners))
+        loops.append(partial(prefer_lookups, service))
         if state:
             await state.resume(service)
             loops.append(partial(state.keep, service))
         _stop_on_signals(stop)
-        _tune_interpreter()
+        gc.freeze()  # Lookups must not wait while a full collection visits every module.
         facts = {"url": listeners.url, "roles": sorted(service.roles), "site": settings.site}
         if on_start:
             on_start(listeners.url)
@@ -153,9 +155,3 @@ async def _open_sessions_topic(settings: Settings) -> SessionTopic | None:
     topic = SessionsTopic(settings)
     await topic.check()
     return topic
-
-
-def _tune_interpreter() -> None:
-    """Lookups must not wait long for a full collection, or for a busy thread."""
-    gc.freeze()
-    sys.setswitchinterval(0.001)

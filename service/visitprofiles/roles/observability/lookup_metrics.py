@@ -23,6 +23,10 @@ class LookupMetrics(Collector):
         self.by_visitor = [0, 0]
         """How many did not find their visitor, and how many did."""
 
+    @property
+    def total(self) -> int:
+        return sum(self._in_bucket)
+
     def count(self, source: AnswerSource, seconds: float) -> None:
         self._by_source[source] += 1
         self._in_bucket[bisect_left(self._bounds, seconds)] += 1

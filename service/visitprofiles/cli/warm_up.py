@@ -51,12 +51,12 @@ def ingest_once() -> None:
     from visitprofiles.logs import LogParser
     from visitprofiles.sessions import whole_window
     from visitprofiles.settings import Settings
-    from visitprofiles.sources.kafka.records import read_records
+    from visitprofiles.sources.kafka.records import RecordBuffer
 
     settings = Settings()
     parsed = LogParser(settings).parse([*_LINES, b"[" + _JSON_LINE + b"]"], now_ms=_END_MS)
     whole_window(parsed.views, settings)
-    read_records([], 0)
+    RecordBuffer().add([], 0)
 
 
 if __name__ == "__main__":

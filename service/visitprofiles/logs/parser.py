@@ -103,7 +103,8 @@ class LogParser:
     def parse(self, lines: Items, *, now_ms: int, record_times_ms: Ints | None = None) -> Parsed:
         """`record_times_ms` holds each item's Kafka timestamp, or a negative number for none."""
         if not len(lines):
-            return Parsed(advice=self._advice())
+            with self._advising:
+                return Parsed(advice=self._advice())
         lengths, parts = lengths_of(lines), []
         for start, stop in _slices(lengths):
             recorded_ms = None if record_times_ms is None else record_times_ms[start:stop]

@@ -44,11 +44,8 @@ _FACTOR, _MASK = 131, 2**16 - 1
 """Of the hash of a word. One that collides with a rule's only takes the longer way."""
 _WHOLE, _START = 1, 2
 """Whether a rule names the word, or all words that start so."""
-
-
-_IGNORES_QUERY = np.array(
-    [it in (Outcome.OTHER_METHOD, Outcome.MACHINE_ENDPOINT) for it in Outcome]
-)
+_IGNORES_QUERY = np.isin(range(len(Outcome)), [Outcome.OTHER_METHOD, Outcome.MACHINE_ENDPOINT])
+"""The outcomes that no harmless query changes, besides an asset that is known by its path."""
 
 
 class ShortenedRequests:
@@ -68,11 +65,8 @@ class ShortenedRequests:
 
     def classify(self, lines: Lines, rows: Ints) -> Columns:
         """Return what `Requests.classify` would give for each of `rows`."""
-        short, places, lost_query = (
-            lines.take(rows),
-            np.arange(len(rows)),
-            np.zeros(len(rows), bool),
-        )
+        short, places = lines.take(rows), np.arange(len(rows))
+        lost_query = np.zeros(len(rows), bool)
         _shorten(short.text, short.spans, self._named, lost_query)
         verdicts, pages = self._cache.look_up(short, places).taken()
         if lost_query.any():

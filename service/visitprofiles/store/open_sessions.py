@@ -5,6 +5,7 @@ time and then by page. `open_session_writer` adds to them.
 """
 
 import asyncio
+import math
 import time
 from collections import defaultdict
 
@@ -15,6 +16,7 @@ from visitprofiles.store.schema import OPEN_SESSION_TAGS, TIME_DIGITS, open_sess
 
 _LOOKUP_SECONDS = 0.25
 """A page is waiting, and an answer without the session is better than a late one."""
+_LATELY_SECONDS = 5
 _TOLERATED_FAILURES = 1
 _REST_SECONDS = 1.0
 """After more failures in a row than are tolerated, a shard's lookups fail at once for this long."""
@@ -25,6 +27,12 @@ class OpenSessions:
         self._connection = connection
         self._prefixes = [open_session_prefix(site, tag) for tag in range(OPEN_SESSION_TAGS)]
         self._readers = defaultdict[str, _ShardReader](lambda: _ShardReader(connection))
+
+    @property
+    def is_being_read(self) -> bool:
+        """Whether this process has had lookups lately, which a write should leave room for."""
+        since = time.monotonic() - _LATELY_SECONDS
+        return any(reader.last_read > since for reader in self._readers.values())
 
     async def read(self, visitor: int) -> list[tuple[int, str]]:
         key = self._key(visitor)
@@ -47,6 +55,7 @@ class _ShardReader:
         self._next: tuple[list[str], asyncio.Task[list[list[bytes]]]] | None = None
         self._failures = 0
         self._resting_until = 0.0
+        self.last_read = -math.inf
 
     async def members(self, key: str) -> list[bytes]:
         if time.monotonic() < self._resting_until:
@@ -61,7 +70,7 @@ class _ShardReader:
 
     async def _read(self, keys: list[str]) -> list[list[bytes]]:
         """Starts once the event loop has run all that was ready, so `keys` has grown by then."""
-        self._next = None
+        self._next, self.last_read = None, time.monotonic()
         commands = [("ZRANGE", key, -MAX_OPEN_VIEWS, -1) for key in keys]
         try:
             found = await self._connection.pipeline(keys[0], commands, _LOOKUP_SECONDS)

@@ -1,6 +1,6 @@
 """From a line being produced to its use in a lookup, while one process ingests and serves.
 
-Give --rate half of the rate that `benchmarks.ingest` measures.
+The default rates are a billion lines a day, and half of what `benchmarks.ingest` measures.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from tests.support.servers import RedisServer
 TOPIC = "access-logs"
 AGENT = "Mozilla/5.0 Firefox/130.0"
 _LINE = '{} - - [{}] "GET / HTTP/1.1" 200 5 "-" "{}"'
+_PROBES = itertools.count()
 
 
 async def produce(kafka, batches, lines_per_batch, rate):
@@ -48,45 +49,51 @@ async def delays(kafka, port, seconds):
     found, until = [], time.monotonic() + seconds
     async with load.RawProducer(kafka, TOPIC) as producer:
         while time.monotonic() < until:
-            address = f"2001:db8:ffff::{len(found):x}"
+            address = f"2001:db8:ffff::{next(_PROBES):x}"
             line = _LINE.format(address, time.strftime("%d/%b/%Y:%H:%M:%S %z"), AGENT)
             batch, sent = list(load.record_batches(pl.Series([line]))), time.monotonic()
             await producer.send(batch)
             while not await is_found(address):  # noqa: ASYNC110
                 await asyncio.sleep(0.005)
             found.append(time.monotonic() - sent)
-            await asyncio.sleep(len(found) % 7 * 0.007)  # Keeps out of step with the reads.
+            await asyncio.sleep(len(found) % 13 * 0.016)  # Keeps out of step with the reads.
     writer.close()
     return found
 
 
-async def measure(kafka, port, batches, lines_per_batch, options):
-    producing = asyncio.create_task(produce(kafka, batches, lines_per_batch, options.rate))
+async def measure(kafka, port, batches, lines_per_batch, rate, seconds):
+    producing = asyncio.create_task(produce(kafka, batches, lines_per_batch, rate))
     await asyncio.sleep(3)
-    found = await delays(kafka, port, options.seconds)
+    found = await delays(kafka, port, seconds)
     assert not producing.done()
     producing.cancel()
     return found
 
 
+def row(kafka, process, lines, rate, seconds):
+    """The rate that was stored shows whether ingest kept up."""
+    per_batch = min(rate // 1000 + 1, 500)
+    batches = list(load.record_batches(lines.head(10 * rate), per_batch))
+    before, started = process.json("/v1/ingest")["lines"], time.monotonic()
+    found = asyncio.run(measure(kafka.address, process.port, batches, per_batch, rate, seconds))
+    stored = (process.json("/v1/ingest")["lines"] - before) / (time.monotonic() - started)
+    figures = [f"{1000 * each:.0f}" for each in np.percentile(found, [50, 99, 100])]
+    return [f"{rate:,}", f"{stored:,.0f}", len(found), *figures]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rate", type=int, default=300_000, help="lines a second")
+    parser.add_argument("--rates", type=int, nargs="+", default=[11_574, 450_000])
     parser.add_argument("--seconds", type=float, default=30)
     options = parser.parse_args()
-    lines = load.recent_lines(min(10 * options.rate, 3_000_000))
-    batches = list(load.record_batches(lines))
+    lines = load.recent_lines(min(10 * max(options.rates), 2_000_000))
     with KafkaBroker(is_optimised=True) as kafka, RedisServer() as redis:
         load.create_topic(kafka.address, TOPIC)
         with load.service(kafka, redis, TOPIC, "ingest", "serve") as process:
             process.wait_for(lambda: process.json("/v1/ingest")["partitions"], "ingest")
-            started = time.monotonic()
-            work = measure(kafka.address, process.port, batches, len(lines) / len(batches), options)
-            found = asyncio.run(work)
-            rate = process.json("/v1/ingest")["lines"] / (time.monotonic() - started)
-    figures = [f"{1000 * each:.0f}" for each in np.percentile(found, [50, 99, 100])]
-    header = ["lines/s stored", "probes", "median ms", "p99 ms", "worst ms"]
-    print_table("From line to lookup", header, [[f"{rate:,.0f}", len(found), *figures]])
+            rows = [row(kafka, process, lines, rate, options.seconds) for rate in options.rates]
+    header = ["lines/s sent", "stored", "probes", "median ms", "p99 ms", "worst ms"]
+    print_table("From line to lookup", header, rows)
 
 
 if __name__ == "__main__":

@@ -20,7 +20,8 @@ _VIEWS_PER_SCRIPT = 200
 _VIEWS_PER_CALL = 10 * _VIEWS_PER_SCRIPT
 """The client packs a call on the event loop, in about a millisecond."""
 _CONCURRENT_CALLS = 2
-"""Redis works on one while the next is packed."""
+"""Redis works on one while the next is packed. While this process answers lookups there is only
+one, which takes a quarter off their slowest times."""
 
 
 class _Call(NamedTuple):
@@ -34,7 +35,7 @@ class OpenSessionWriter:
         self._prefixes = [open_session_prefix(site, tag) for tag in range(OPEN_SESSION_TAGS)]
         self._ttl_ms = ttl_ms
 
-    async def write(self, views: pl.DataFrame, now_ms: int) -> None:
+    async def write(self, views: pl.DataFrame, now_ms: int, *, is_being_read: bool) -> None:
         since_ms = now_ms - self._ttl_ms
         calls = await asyncio.to_thread(self._calls, views, since_ms) if len(views) else []
         waiting = iter(calls)
@@ -43,7 +44,7 @@ class OpenSessionWriter:
             for call in waiting:
                 await self._connection.pipeline(*call)
 
-        writers = [writer() for _ in calls[:_CONCURRENT_CALLS]]
+        writers = [writer() for _ in calls[: 1 if is_being_read else _CONCURRENT_CALLS]]
         for failure in filter(None, await asyncio.gather(*writers, return_exceptions=True)):
             raise failure
 

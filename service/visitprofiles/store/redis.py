@@ -83,7 +83,7 @@ class RedisStore:
         await self._redis.close()
 
     async def add_open_views(self, views: pl.DataFrame, now_ms: int) -> None:
-        await self._writer.write(views, now_ms)
+        await self._writer.write(views, now_ms, is_being_read=self._open.is_being_read)
 
     async def open_views(self, visitor: int) -> list[tuple[int, str]]:
         return await self._open.read(visitor)

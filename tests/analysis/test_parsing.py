@@ -20,8 +20,8 @@ def test_a_batch_that_is_overtaken_keeps_its_place_and_counts_in_the_advice(monk
         return classified
 
     monkeypatch.setattr(LogParser, "classify", overtaken)
-    monkeypatch.setattr(parsing, "_THREADS", 2)
-    parsed = parsing.parse_all([edge, [combined(Hit("/last")).encode()]], Settings())
+
+    parsed = parsing.parse_all([edge, [combined(Hit("/last")).encode()]], Settings(), threads=2)
     assert parsed.views["page"].to_list() == ["/a"] * 30 + ["/last"]
     assert any("CDN" in sentence for sentence in parsed.advice)
 

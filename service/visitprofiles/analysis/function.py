@@ -10,11 +10,13 @@ from typing import Any, Protocol, TypeAlias, get_origin, runtime_checkable
 
 import polars as pl
 
-from visitprofiles.analysis.parsing import few_unread
+from visitprofiles.analysis.parsing import few_unread, parse_all
 from visitprofiles.analysis.request import Algorithm, Request, Time
 from visitprofiles.analysis.result import Analysis
-from visitprofiles.analysis.running import run_analysis
+from visitprofiles.analysis.running import run_analysis, sequences_of
 from visitprofiles.errors import UserError
+from visitprofiles.logs import Parsed
+from visitprofiles.sessions import Sessions
 from visitprofiles.settings import Settings
 from visitprofiles.settings.loading import load_settings
 from visitprofiles.sources.file_reader import frame_lines
@@ -75,8 +77,11 @@ def analyze(
             else:
                 yield from frame_lines(each, loaded)
 
+    def read() -> Parsed | Sessions:
+        return sequences_of(batches()) if sequences else parse_all(batches(), loaded)
+
     names = [each.name if isinstance(each, Path) else "a DataFrame" for each in inputs]
-    result = run_analysis(batches(), names, loaded, request)
+    result = run_analysis(read, names, loaded, request)
     for sentence in result.warnings:
         if sentence != few_unread(result.outcomes):
             warnings.warn(sentence, stacklevel=2)

@@ -43,8 +43,8 @@ class NothingRecognised(UserError):
         super().__init__(f"No line is in a known format. The first is:\n\n  {example}\n\n{advice}")
 
 
-def parse_all(batches: Iterable[Items], settings: LogSettings) -> Parsed:
-    classified = classify_all(LogParser(settings), batches, settings)
+def parse_all(batches: Iterable[Items], settings: LogSettings, threads: int = _THREADS) -> Parsed:
+    classified = classify_all(LogParser(settings), batches, settings, threads=threads)
     return Parsed.merged([each.parsed for each in classified])
 
 
@@ -69,6 +69,7 @@ def classify_all(
     batches: Iterable[Items],
     settings: LogSettings,
     record_times_ms: Ints | None = None,
+    threads: int = _THREADS,
 ) -> Iterator[ClassifiedLines]:
     """Parse batches on several threads, and yield them in order. Raises if none is recognised."""
     scan = partial(parser.scanner.scan, record_times_ms=record_times_ms)
@@ -80,7 +81,7 @@ def classify_all(
     # Only the order of lines tells the two halves of autumn's repeated hour apart.
     in_order = settings.time_zone != "UTC"
     recognised, example, unread = False, None, UnreadLines()
-    for classified in _in_threads(classify, map(scan, batches) if in_order else batches):
+    for classified in _in_threads(classify, map(scan, batches) if in_order else batches, threads):
         recognised = recognised or classified.lines.formats.max() >= 0
         if not recognised:
             example = example or first_unread(classified.lines)
@@ -92,13 +93,18 @@ def classify_all(
         raise NothingRecognised(example, unread.diagnosis())
 
 
-def _in_threads(work: Callable[[_Item], _Result], items: Iterable[_Item]) -> Iterator[_Result]:
+def _in_threads(
+    work: Callable[[_Item], _Result], items: Iterable[_Item], threads: int
+) -> Iterator[_Result]:
     """Unlike a pool's `map`, this takes only a few items ahead."""
-    with ThreadPoolExecutor(_THREADS) as pool:
+    if threads == 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[_Result]] = deque()
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) > 2 * _THREADS:
+            if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

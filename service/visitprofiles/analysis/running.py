@@ -1,4 +1,4 @@
-"""Batches of lines to an analysis."""
+"""Logs to an analysis."""
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -7,7 +7,7 @@ import polars as pl
 
 from visitprofiles import clock
 from visitprofiles.analysis.comparison import compare, fewest_visitors
-from visitprofiles.analysis.parsing import parse_all, warnings_on
+from visitprofiles.analysis.parsing import warnings_on
 from visitprofiles.analysis.request import Request, moment
 from visitprofiles.analysis.result import Analysis
 from visitprofiles.catalogue import load_catalogue
@@ -15,13 +15,18 @@ from visitprofiles.errors import UserError
 from visitprofiles.logs import Parsed
 from visitprofiles.logs.views import IS_VIEW, MARKER_MS
 from visitprofiles.profiles import fit_profiles
-from visitprofiles.sessions import Window, read_sequences, whole_window
+from visitprofiles.sessions import Sessions, Window, read_sequences, whole_window
 from visitprofiles.sessions.goals import Conversions
 from visitprofiles.settings import Settings
 
 
+def sequences_of(batches: Iterable[list[bytes]]) -> Sessions:
+    text = b"\n".join(block for batch in batches for block in batch)
+    return read_sequences(text.decode(errors="replace"))
+
+
 def run_analysis(
-    batches: Iterable[list[bytes]],
+    read: Callable[[], Parsed | Sessions],
     names: Sequence[str],
     settings: Settings,
     request: Request,
@@ -30,11 +35,10 @@ def run_analysis(
     """`names` are the logs', for the report. `working` surrounds the fit, to show progress."""
     catalogue = load_catalogue(settings)
     parsed, compare_ms, warnings = Parsed(), None, list[str]()
-    if request.sequences:
-        text = b"\n".join(block for batch in batches for block in batch)
-        window = Window(read_sequences(text.decode(errors="replace")))
+    if isinstance(found := read(), Sessions):
+        window = Window(found)
     else:
-        parsed = parse_all(batches, settings)
+        parsed = found
         rows, compare_ms, warnings = _in_span(parsed.views, request, settings.time_zone)
         window, warnings = whole_window(rows, settings), warnings_on(parsed) + warnings
     if catalogue:

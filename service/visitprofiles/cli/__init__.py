@@ -1,18 +1,21 @@
 """The command line. Commands import their work when run, so that `--help` is quick."""
 
+import atexit
 import errno
 import gc
 import io
 import os
 import sys
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
-from typing import Annotated
-
-import typer
+from typing import TYPE_CHECKING, Annotated
 
 from visitprofiles.errors import UserError
+
+if TYPE_CHECKING:
+    import typer
 
 __all__ = ["create_app", "main"]
 
@@ -38,20 +41,20 @@ def _print_version(is_wanted: bool) -> None:
         from importlib.metadata import version
 
         print(f"visitprofiles {version('visitprofiles')}")
-        raise typer.Exit
+        sys.exit()
 
 
-_VERSION = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+def create_app(commands: Iterable[str] = COMMANDS) -> "typer.Typer":
+    import typer
 
+    flag = typer.Option("--version", callback=_print_version, help="Show the version and exit.")
 
-def _own_options(version: Annotated[bool, _VERSION] = False) -> None:
-    """Declares the options that come before a command."""
+    def own_options(version: Annotated[bool, flag] = False) -> None:
+        """Declares the options that come before a command."""
 
-
-def create_app(commands: Iterable[str] = COMMANDS) -> typer.Typer:
     app = typer.Typer(
         help="Usage profiles and recommendations from a site's access log.",
-        callback=_own_options,
+        callback=own_options,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -79,12 +82,19 @@ def _checking_output() -> Iterator[None]:
         raise UserError(f"Can't write the output: {error.strerror}.") from None
 
 
-def main() -> None:
+def tune_process() -> None:
     gc.set_threshold(200_000)  # Imports and batches make many objects, and few cycles.
     # Our matrices are small, and OpenBLAS's threads spin for 0.1 s after each product.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Once glibc has freed a large block, it keeps smaller ones and spares their page faults.
     bytes(31 << 20)
+
+
+def main() -> None:
+    tune_process()
+    # Registered first, this runs last. Unloading numba's and polars' modules takes 50 ms.
+    succeeded = threading.Event()
+    atexit.register(lambda: succeeded.is_set() and os._exit(0))
     if isinstance(sys.stdout, io.TextIOWrapper):  # Windows would write pipes in a legacy code page.
         sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
@@ -93,5 +103,7 @@ def main() -> None:
             create_app(named or COMMANDS)(prog_name="visitprofiles")
     except UserError as error:
         sys.exit(f"Error: {error}")
-    finally:
-        gc.freeze()  # Spares the collections that an exit would run over all of numba.
+    except SystemExit as end:
+        if not end.code:
+            succeeded.set()
+        raise

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from visitprofiles.cli.split_reading import split_parser
 from visitprofiles.settings import LogSettings
 
 if TYPE_CHECKING:
@@ -22,12 +23,28 @@ LogFiles = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP
 
 def read_views(paths: Sequence[Path], settings: LogSettings) -> "Parsed":
     """Return the page views of all the files. Prints progress and advice on standard error."""
-    from visitprofiles.analysis.parsing import parse_all, warnings_on
+    with log_parser(paths, settings) as parse:
+        parsed = parse()
+    from visitprofiles.analysis.parsing import warnings_on
 
-    parsed = parse_all(read_with_progress(paths, settings), settings)
     for sentence in warnings_on(parsed):
         print_note(sentence)
     return parsed
+
+
+@contextmanager
+def log_parser(paths: Sequence[Path], settings: LogSettings) -> Iterator[Callable[[], "Parsed"]]:
+    """Give a function that parses the files. Long ones are begun on at once, so enter it early."""
+    with split_parser(paths, settings) as parse_split:
+
+        def parse() -> "Parsed":
+            from visitprofiles.analysis.parsing import parse_all
+
+            with _progress_bar(paths) as advance:
+                parsed = parse_split(advance)
+            return parsed or parse_all(read_with_progress(paths, settings), settings)
+
+        yield parse
 
 
 def print_note(sentence: str) -> None:
@@ -50,9 +67,9 @@ def read_with_progress(
 
 
 @contextmanager
-def _progress_bar(paths: Sequence[Path]) -> Iterator[Callable[[int], object] | None]:
+def _progress_bar(paths: Sequence[Path]) -> Iterator[Callable[[int], object]]:
     if not sys.stderr.isatty():
-        yield None
+        yield lambda count: None
         return
     from visitprofiles.cli.terminal import progress_bars
 

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from zlib import crc32
 
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints
+from visitprofiles.arrays import Bools, Ints, sum_by
 from visitprofiles.logs.classifying.urls import TOKEN, without_spelling
 from visitprofiles.logs.views import TrafficSource
 from visitprofiles.sessions import tuning
-from visitprofiles.sessions.table import Sessions
+from visitprofiles.sessions.table import Sessions, number_pages, page_codes
 
 _SEGMENT = re.compile(r"(?<=[/=])(?:[\w~=-]|%3D)+(?=[/&?.#]|$)", re.ASCII)
 _ID = re.compile(
@@ -41,6 +42,7 @@ def page_hashes(urls: pl.Series) -> Ints:
     return np.maximum(hashes, 1)
 
 
+@lru_cache(1 << 14)
 def without_tokens(url: str) -> str:
     """Return `url` with TOKEN for each part that looks like one."""
     url = _NUMBERED.sub(rf"\1{TOKEN}", url)
@@ -96,24 +98,31 @@ def _browsed(sessions: Sessions, pages: pl.DataFrame) -> pl.Series:
 
 def merge_spellings(sessions: Sessions, gone: Collection[str]) -> Sessions:
     """Call each host, and then each page, by its busiest spelling that is not `gone`."""
-    urls = sessions.urls
-    keys = without_spellings(urls)
-    if keys.hash().n_unique() == len(urls) and not urls.str.starts_with("www.").any():
+    urls, keys = sessions.urls, without_spellings(sessions.urls)
+    numbers = page_codes(keys)
+    is_respelled = (np.bincount(numbers) > 1)[numbers]
+    if (has_www := urls.str.starts_with("www.")).any():
+        sites = urls.filter(has_www).str.extract(r"^www\.([^/]*)").unique().implode()
+        is_respelled |= keys.str.extract("^[^/?]*", 0).is_in(sites).to_numpy()
+    if not len(rows := np.flatnonzero(is_respelled)):
         return sessions
-    parts = urls.str.extract_groups(r"^(?<host>[^/]*)(?<path>.*)").struct.unnest()
-    pages = parts.with_columns(
-        key=keys,
-        site=pl.col("host").str.strip_prefix("www."),
-        views=np.bincount(sessions.pages, minlength=len(urls)) * ~urls.is_in(list(gone)).to_numpy(),
-    )
+    spelled = urls.gather(rows)
+    views = np.bincount(sessions.pages)[rows] * ~spelled.is_in(list(gone)).to_numpy()
+    hosts = spelled.str.extract("^[^/]*", 0)
+    paths = _busiest(spelled.str.strip_prefix(hosts), numbers[rows], views)
+    names = _busiest(hosts, page_codes(hosts.str.strip_prefix("www.")), views) + paths
+    if names.equals(spelled):
+        return sessions
+    return sessions.renamed(urls.clone().scatter(rows, names))
 
-    def busiest(spelling: str, among: str) -> pl.Expr:
-        totals = pages.group_by(among, spelling).agg(pl.col("views").sum())
-        best = totals.sort("views", spelling, descending=[True, False]).unique(among, keep="first")
-        return pl.col(among).replace_strict(best[among], best[spelling])
 
-    names = pages.select(busiest("host", "site") + busiest("path", "key")).to_series()
-    return sessions if names.equals(urls) else sessions.renamed(names)
+def _busiest(spellings: pl.Series, groups: Ints, views: Ints) -> pl.Series:
+    """Return for each item the spelling with the most views in its group, or else the first."""
+    names, numbers = number_pages(spellings)
+    pairs, items = np.unique(groups << 32 | numbers, return_inverse=True)
+    pairs = pairs[np.lexsort((-sum_by(items, views), pairs >> 32))]
+    best = pairs[np.searchsorted(pairs >> 32, groups)]
+    return names.gather(best & 0xFFFFFFFF)
 
 
 def _is_token(segment: str) -> bool:

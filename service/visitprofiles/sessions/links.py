@@ -41,8 +41,8 @@ class Links:
     @classmethod
     def of(cls, histories: Sessions) -> Self:
         """What they say before any assets are taken in."""
-        by_page = page_hashes(histories.urls)
         referrers, hosts = histories.column("referrer"), histories.column("referrer_host")
+        by_page = page_hashes(histories.urls)
         parents, previous = np.full((2, len(referrers)), -1, np.int32)
         _find_earlier_views(
             histories.offsets,

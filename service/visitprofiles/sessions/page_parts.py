@@ -223,7 +223,7 @@ class _Evidence:
         is_browser: Bools,
     ) -> None:
         self._histories = histories
-        groups = list(map(_cached_groups, histories.urls.to_list()))
+        groups = [_cached_groups(url) for url in histories.urls.to_list()]
         flat = list(chain.from_iterable(groups))
         self._members, self._names = number_keys(flat), list(dict.fromkeys(flat))
         self._offsets = offsets_of(np.fromiter(map(len, groups), np.int64))

@@ -74,11 +74,11 @@ def open_session(
     views: Iterable[tuple[int, str]], settings: SessionSettings, now_ms: int
 ) -> list[str]:
     """Return the pages, in order, of the session that one visitor has open at `now_ms`."""
-    pages, later_ms, views = [], now_ms, set(views)
-    if any(page[-1] == REPORTED_SUFFIX for _, page in views):
-        views = _merge_open_reports(views, settings.timeout_ms)
+    pages, later_ms, views, timeout_ms = [], now_ms, set(views), settings.timeout_ms
+    if REPORTED_SUFFIX in [page[-1] for _, page in views]:
+        views = _merge_open_reports(views, timeout_ms)
     for time_ms, page in sorted(views, reverse=True):
-        if later_ms - time_ms > settings.timeout_ms:
+        if later_ms - time_ms > timeout_ms:
             break
         pages.append(page)
         later_ms = time_ms

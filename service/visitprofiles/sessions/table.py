@@ -1,5 +1,6 @@
 """Sessions as flat arrays."""
 
+import secrets
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 
 from visitprofiles.arrays import Bools, Ints, offsets_of, owners_of, stable_order
 from visitprofiles.logs.views import NUMBER_COLUMNS
+from visitprofiles.sessions.hash_join import numbered
+
+_HASH_SEED = secrets.randbits(64)
+"""Pages are told apart by 64-bit hashes, which no client can then make collide."""
 
 
 class Columns:
@@ -191,24 +196,30 @@ def count_in_rows(offsets: Ints, marked: Bools) -> Ints:
     return np.diff(before.take(offsets))
 
 
-def page_codes(pages: pl.Series) -> pl.Series:
-    """Return the pages as a `Categorical`, whose codes tell them apart."""
-    return pages.cast(pl.Categorical(pl.Categories.random())) if pages.dtype == pl.String else pages
+def page_codes(pages: pl.Series, rows: Ints | None = None) -> Ints:
+    """Return a small number for each of `rows` that tells their pages apart."""
+    is_text = pages.dtype == pl.String
+    keys = (pages.hash(_HASH_SEED) if is_text else pages.to_physical()).to_numpy()
+    keys = keys if rows is None else keys.take(rows)
+    return (numbered(keys) if is_text else keys).astype(np.intp)
+
+
+def distinct_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series, Ints]:
+    """Return the distinct pages of `rows` in any order, and each row's position among them."""
+    codes = page_codes(pages, rows)
+    examples = np.full(int(codes.max(initial=0)) + 1, -1)
+    examples[codes] = np.arange(len(codes)) if rows is None else rows
+    is_used = examples >= 0
+    positions = np.cumsum(is_used, dtype=np.int32) - 1
+    return pages.gather(examples[is_used]).cast(pl.String), positions.take(codes)
 
 
 def number_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series, Ints]:
-    """Return the distinct pages of `rows` in sorted order, and each row's position among them."""
-    pages = page_codes(pages)
-    codes = pages.to_physical().to_numpy()
-    codes = (codes if rows is None else codes.take(rows)).astype(np.intp)
-    examples = np.full(int(codes.max(initial=0)) + 1, -1)
-    examples[codes] = np.arange(len(codes)) if rows is None else rows
-    used = np.flatnonzero(examples >= 0)
-    urls = pages.gather(examples[used]).cast(pl.String)
-    order = urls.arg_sort()
-    positions = np.zeros(len(examples), np.int32)
-    positions[used[order.to_numpy()]] = np.arange(len(used))
-    return urls.gather(order), positions.take(codes)
+    """The same, with the distinct pages sorted."""
+    urls, positions = distinct_pages(pages, rows)
+    order, ranks = urls.arg_sort(), np.empty(len(urls), np.int32)
+    ranks[order.to_numpy()] = np.arange(len(urls))
+    return urls.gather(order), ranks.take(positions)
 
 
 def renumber(items: Ints, size: int) -> tuple[Ints, Ints]:

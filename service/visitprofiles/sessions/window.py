@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints, stable_order
+from visitprofiles.arrays import Bools, Ints, mixed, stable_order
 from visitprofiles.logs.views import (
     IS_VIEW,
     LIST_KINDS,
@@ -22,6 +22,7 @@ from visitprofiles.sessions.dropped import SESSION_RULES, Dropped
 from visitprofiles.sessions.errors import ServerErrors
 from visitprofiles.sessions.first_requests import join_first_requests
 from visitprofiles.sessions.goals import goal_hits
+from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.sessions.links import ASSET_COLUMNS, Links
 from visitprofiles.sessions.page_parts import PageParts, further_ranges, own_calls, prefetches
 from visitprofiles.sessions.reports import merge_reports
@@ -31,6 +32,7 @@ from visitprofiles.settings import SessionSettings, WindowSettings
 
 _WITNESSES = 3
 """How many visitors it takes to move the window's end, or to overrule a page's record."""
+_NO_BEACONS = VIEWS_SCHEMA.to_frame()["visitor", "time_ms", "kind", "flags", "lot"]
 _OUTSIDE = 255
 """The kind that a row outside the span is given. No rule asks for it, and it spares a copy."""
 
@@ -50,7 +52,7 @@ class Window:
     errors: ServerErrors = field(default_factory=ServerErrors)
     goal_hits: dict[str, pl.DataFrame] = field(default_factory=dict)
     """The rows that meet each goal: see `goals.goal_hits`."""
-    beacons: pl.DataFrame = field(default_factory=lambda: _beacons(VIEWS_SCHEMA.to_frame()))
+    beacons: pl.DataFrame = field(default_factory=_NO_BEACONS.clone)
     """The `visitor`, `time_ms`, `kind`, `flags` and `lot` of arms, impressions and clicks."""
     doubtful: Ints = field(default_factory=lambda: np.zeros(0, np.intp))
     """The sessions that the robot rules kept only for going on, or for loading assets."""
@@ -61,7 +63,7 @@ class Window:
 
 def whole_window(rows: pl.DataFrame, settings: SessionSettings) -> Window:
     """Return people's sessions in all of `rows`, whose order and repeats make no difference."""
-    rows = merge_reports(rows.with_columns(page_codes(rows["page"])).rechunk(), settings.timeout_ms)
+    rows = merge_reports(rows.rechunk(), settings.timeout_ms)
     gone = _gone_pages(rows)
     rows = join_first_requests(rows, settings.timeout_ms)
     kinds = rows["kind"].to_numpy()
@@ -123,10 +125,10 @@ def _cut_and_judge(rows: pl.DataFrame, markers: pl.DataFrame, settings: SessionS
 
 
 def _beacons(rows: pl.DataFrame) -> pl.DataFrame:
-    kinds = [kind.value for kind in LIST_KINDS]
-    columns = ["visitor", "time_ms", "kind", "flags", "lot"]
-    distinct = rows.filter(pl.col("kind").is_in(kinds)).unique([*columns, "page"])
-    return distinct.select(columns).sort(columns)
+    if not (is_beacon := np.isin(rows["kind"].to_numpy(), LIST_KINDS)).any():
+        return _NO_BEACONS
+    columns = _NO_BEACONS.columns
+    return rows.filter(is_beacon).unique([*columns, "page"]).select(columns).sort(columns)
 
 
 def _note_own_links(histories: Sessions, links: Links) -> None:
@@ -218,12 +220,16 @@ def _gone_pages(views: pl.DataFrame) -> frozenset[str]:
     kinds = views["kind"].to_numpy()
     if not len(rows := np.flatnonzero(kinds == Kind.GONE.value)):
         return frozenset()
-    codes, times_ms = views["page"].to_physical().to_numpy(), views["time_ms"].to_numpy()
+    codes, times_ms = page_codes(views["page"]), views["time_ms"].to_numpy()
     unviewed_from_ms = np.zeros(int(codes.max()) + 1, np.int64)
-    np.maximum.at(unviewed_from_ms, codes, (times_ms + 1) * (kinds == Kind.VIEW.value))
-    markers = views.select("page", "visitor")[rows]
-    markers = markers.with_columns(is_later=times_ms[rows] >= unviewed_from_ms[codes[rows]])
-    came_back = markers.filter(is_later=False)["page"].unique().implode()
-    witnesses = markers.filter("is_later").unique().group_by("page").len()
-    gone = witnesses.filter(~pl.col("page").is_in(came_back) | (pl.col("len") >= _WITNESSES))
-    return frozenset(gone["page"].to_list())
+    is_doubted = np.bincount(codes[rows], minlength=len(unviewed_from_ms)) > 0
+    viewed = np.flatnonzero(is_doubted.take(codes) & (kinds == Kind.VIEW.value))
+    np.maximum.at(unviewed_from_ms, codes[viewed], times_ms[viewed] + 1)
+    is_later = times_ms[rows] >= unviewed_from_ms[codes[rows]]
+    came_back = np.bincount(codes[rows[~is_later]], minlength=len(unviewed_from_ms)) > 0
+    rows = rows[is_later]
+    pairs = mixed(views["visitor"].to_numpy()[rows]) + codes[rows].astype(np.uint64)
+    rows = rows[positions_in(pairs, pairs) == np.arange(len(rows))]
+    pages, firsts, witnesses = np.unique(codes[rows], return_index=True, return_counts=True)
+    is_gone = ~came_back[pages] | (witnesses >= _WITNESSES)
+    return frozenset(views["page"].gather(rows[firsts[is_gone]]).to_list())

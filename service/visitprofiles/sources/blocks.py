@@ -22,6 +22,11 @@ class Blocks:
         self._is_new, self._is_flushed = True, False
         self._utf16: codecs.IncrementalDecoder | None = None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether what follows can be read without what has come so far."""
+        return not (self._header or self._utf16)
+
     def add(self, data: bytes) -> list[bytes]:
         """Return a batch with the lines that `data` completes, if any."""
         if self._is_new and data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -50,6 +50,11 @@ class FileReader:
         self._table = EventTable("Standard input" if name == "-" else name, settings, explain)
         self._reader: BlockReader | None = None
 
+    def can_split(self, start: bytes) -> bool:
+        """Whether a file that starts so is a log that can be read from any line."""
+        reader = self._choose(start) if b"\n" in start else None
+        return isinstance(reader, Blocks) and bool(reader.add(start)) and reader.is_plain
+
     def add(self, data: bytes) -> Iterator[bytes]:
         if self._reader is None:
             self._start = data = self._start + data

@@ -1,5 +1,6 @@
 """`visitprofiles analyze`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +9,7 @@ import typer
 from visitprofiles.analysis.request import Algorithm, Request
 from visitprofiles.cli.flags import with_settings
 from visitprofiles.cli.output_files import REPORT, OutputFile
-from visitprofiles.cli.reading import LogFiles, print_note, read_with_progress
+from visitprofiles.cli.reading import LogFiles, log_parser, print_note, read_with_progress
 from visitprofiles.cli.session_files import SessionsFile
 from visitprofiles.errors import UserError
 from visitprofiles.settings import (
@@ -57,15 +58,16 @@ def analyze(
     report = OutputFile(html, REPORT, inputs=logs) if html else None
     table = SessionsFile(sessions_out, inputs=logs) if sessions_out else None
 
-    from visitprofiles.analysis.running import run_analysis
-    from visitprofiles.cli.model_table import comparison_table, model_table
-    from visitprofiles.cli.terminal import output, working
-    from visitprofiles.cli.warm_up import compile_training_meanwhile
-
-    compile_training_meanwhile()
     names = [path.name if path != Path("-") else "standard input" for path in logs]
-    batches = read_with_progress(logs, None if sequences else settings)
-    result = run_analysis(batches, names, settings, request, working)
+    with log_parser([] if sequences else logs, settings) as parse:
+        from visitprofiles.analysis.running import run_analysis, sequences_of
+        from visitprofiles.cli.model_table import comparison_table, model_table
+        from visitprofiles.cli.terminal import output, working
+        from visitprofiles.cli.warm_up import compile_training_meanwhile
+
+        compile_training_meanwhile()
+        read = partial(sequences_of, read_with_progress(logs, None)) if sequences else parse
+        result = run_analysis(read, names, settings, request, working)
     for sentence in result.warnings:
         print_note(sentence)
     if json:

@@ -1,5 +1,6 @@
 """`visitprofiles sessions`"""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -16,13 +17,13 @@ def sessions(
     settings: Settings, logs: LogFiles, dropped: Annotated[bool, _DROPPED] = False
 ) -> None:
     """Print each session as a line of JSON: visitor, start, end and pages."""
-    import sys
+    views = read_views(logs, settings).views
 
     from visitprofiles.cli.session_files import session_lines
     from visitprofiles.sessions import whole_window
     from visitprofiles.sessions.export import session_table
 
-    window = whole_window(read_views(logs, settings).views, settings)
+    window = whole_window(views, settings)
     chosen, extra = window.sessions, {}
     if dropped:
         chosen, extra = window.dropped.sessions, {"reason": window.dropped.reasons}

@@ -1,6 +1,7 @@
 """The served blend as the service would run it: retrained as the window moves along the log."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -38,30 +39,49 @@ def deployed_ranks(
     The service makes a model every 30 seconds. To finish in good time this makes far fewer, and
     reclusters for only some of them, so it errs on the low side.
     """
-    views = views.sort("time_ms")
     times_ms = replay.sessions.times_ms[replay.views]
     moments_ms = np.unique(
         np.quantile(times_ms, np.arange(TEST_MODELS) / TEST_MODELS, method="lower")
     )
     periods = np.searchsorted(moments_ms, times_ms, "right") - 1
     ranks, shown = np.full(len(replay), np.inf), frozenset[str]()
-    model, profiles = None, no_profiles
-    for period, moment_ms in enumerate(moments_ms.tolist()):
-        since_ms = model.end_ms if model else NEVER_MS
-        for now_ms in _training_times(starts_ms, since_ms, moment_ms, settings):
-            window = _window_at(now_ms, views, starts_ms, settings)
-            if now_ms == moment_ms and period % _MODELS_PER_RECLUSTERING == 0:
-                previous = profiles if period else None
-                profiles = fit_profiles(
-                    window, previous, settings, now_ms=now_ms, catalogue=catalogue, described=False
-                )
+    inputs = _training_inputs(views, starts_ms, moments_ms, no_profiles, settings, catalogue)
+    model = None
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, inputs, None)  # The next window is cut while this one trains.
+        while current := coming.result():
+            coming = pool.submit(next, inputs, None)
+            window, profiles, period = current
             model = train_on_profiles(window, profiles, model, settings, catalogue)
-        assert model is not None
-        steps = np.flatnonzero(periods == period)
-        result = ServedLists.of(model, replay.take(steps)).ranks
-        ranks[steps], shown = result.ranks, shown | result.shown
-        advance(1 / len(moments_ms))
+            if period is not None:
+                steps = np.flatnonzero(periods == period)
+                result = ServedLists.of(model, replay.take(steps)).ranks
+                ranks[steps], shown = result.ranks, shown | result.shown
+            advance(0 if period is None else 1 / len(moments_ms))
     return Ranks(ranks, shown)
+
+
+def _training_inputs(
+    views: pl.DataFrame,
+    starts_ms: Ints,
+    moments_ms: Ints,
+    profiles: ProfileModel,
+    settings: Settings,
+    catalogue: Catalogue | None,
+) -> Iterator[tuple[Window, ProfileModel, int | None]]:
+    """Yield each model's window and profiles, and the period that it serves, if any."""
+    views, since_ms = views.sort("time_ms"), NEVER_MS
+    for period, now_ms in enumerate(moments_ms.tolist()):
+        for earlier_ms in _catch_up_times(starts_ms, since_ms, now_ms, settings):
+            yield _window_at(earlier_ms, views, starts_ms, settings), profiles, None
+        window = _window_at(now_ms, views, starts_ms, settings)
+        if period % _MODELS_PER_RECLUSTERING == 0:
+            previous = profiles if period else None
+            profiles = fit_profiles(
+                window, previous, settings, now_ms=now_ms, catalogue=catalogue, described=False
+            )
+        since_ms = window.end_ms or NEVER_MS
+        yield window, profiles, period
 
 
 def _window_at(now_ms: int, views: pl.DataFrame, starts_ms: Ints, settings: Settings) -> Window:
@@ -89,10 +109,10 @@ def _span_ms(starts_ms: Ints, end_ms: int, settings: Settings) -> int:
     return min(max(reach_ms, settings.window_ms), settings.max_window_ms)
 
 
-def _training_times(
+def _catch_up_times(
     starts_ms: Ints, since_ms: int, moment_ms: int, settings: Settings
 ) -> Iterator[int]:
-    """Return times up to `moment_ms`, close enough that no session passes by every window."""
+    """Return times before `moment_ms`, close enough that no session passes by every window."""
     stops = [moment_ms]
     while settings.half_life_windows and len(stops) < _MAX_CATCH_UP_MODELS:
         stride_ms = _CATCH_UP_STRIDE * _span_ms(starts_ms, stops[-1] - 1, settings)
@@ -100,4 +120,4 @@ def _training_times(
         if not earlier or starts_ms[earlier - 1] <= since_ms:
             break
         stops.append(int(starts_ms[earlier - 1]) + 1)
-    return reversed(stops)
+    return reversed(stops[1:])

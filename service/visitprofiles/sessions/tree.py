@@ -8,7 +8,8 @@ from typing import Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints, mixed
+from visitprofiles.arrays import Bools, Ints, mixed, offsets_of
+from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.sessions.table import renumber
 
 PagePath: TypeAlias = tuple[str, ...]
@@ -56,8 +57,10 @@ class PagePaths:
     @classmethod
     def of_steps(cls, steps: pl.Series, lengths: Ints) -> Self:
         """Return the paths that take `lengths` of `steps` in turn."""
-        table = np.zeros((lengths.max(initial=1), len(lengths)), np.uint64)
-        table.T[np.arange(len(table)) < lengths[:, None]] = steps.hash().to_numpy() | 1
+        hashes, starts = np.append(steps.hash().to_numpy() | 1, np.uint64(0)), offsets_of(lengths)
+        table = np.empty((lengths.max(initial=1), len(lengths)), np.uint64)
+        for depth, row in enumerate(table):
+            np.multiply(hashes.take(starts[:-1] + depth, mode="clip"), lengths > depth, out=row)
         return cls(table)
 
     def __len__(self) -> int:
@@ -73,8 +76,8 @@ class PagePaths:
         lengths: Ints = np.count_nonzero(self.steps, axis=0)
         return lengths
 
-    def take(self, pages: Ints | Bools) -> Self:
-        return type(self)(self.steps[:, pages])
+    def take(self, pages: Ints) -> Self:
+        return type(self)(self.steps.take(pages, axis=1))
 
     def replaced(self, pages: Ints, paths: Self) -> Self:
         """Give `pages` the `paths`, in order."""
@@ -106,10 +109,8 @@ class PagePaths:
 
     def branches(self, depths: Ints | int) -> Ints:
         """Number the pages by their first `depths` steps, in order of first appearance."""
-        distinct, labels = np.unique(self.hashes(depths), return_inverse=True)
-        firsts = np.full(len(distinct), len(self))
-        np.minimum.at(firsts, labels, np.arange(len(self)))
-        return renumber(firsts, len(self))[1][labels]
+        hashes = self.hashes(depths)
+        return renumber(positions_in(hashes, hashes), len(self))[1]
 
     def _padded(self, depth: int) -> Ints:
         steps = np.zeros((depth, len(self)), np.uint64)
@@ -145,24 +146,25 @@ class PageTree:
         # 1. Sort the pages, and find what each shares with the one before.
         columns = pl.DataFrame({str(depth): steps for depth, steps in enumerate(paths.steps)})
         order = columns.select(pl.arg_sort_by(columns.columns)).to_series().to_numpy()
-        lengths, shared = paths.lengths[order], _shared_steps(paths.steps[:, order])
+        paths = paths.take(order)
+        lengths, shared = paths.lengths.astype(np.int32), _shared_steps(paths.steps)
 
-        # 2. Pages with one path have pages below them if the next other path goes through theirs.
-        is_new = np.append(True, shared[1:] < lengths[1:])[: len(order)]
-        lengths, shared, firsts = lengths[is_new], shared[is_new], order[is_new]
-        is_leaf = (lengths > 1) & (np.append(shared[1:], 0) < lengths)
+        # 2. Each path is a folder if the next other one goes through it.
+        is_new = shared < lengths
+        is_new[:1] = True
+        nodes = np.flatnonzero(is_new)
+        lengths, shared = lengths.take(nodes), shared.take(nodes)
+        leaves = np.flatnonzero((lengths > 1) & (np.append(shared[1:], 0) < lengths))
 
         # 3. Sibling leaves are one family, which stands where the first of them does.
-        leaves, leaders = np.flatnonzero(is_leaf), np.arange(len(firsts))
-        siblings = paths.take(firsts[leaves]).branches(lengths[leaves] - 1)
-        is_eldest = np.diff(np.maximum.accumulate(siblings), prepend=-1) > 0
-        leaders[leaves] = leaves[is_eldest][siblings]
+        parents = paths.take(nodes.take(leaves)).hashes(lengths.take(leaves) - 1)
+        eldest = np.arange(len(nodes), dtype=np.int32)
+        eldest[leaves] = leaves.take(positions_in(parents, parents))
         families = np.empty(len(order), np.int32)
-        families[order] = leaders[np.cumsum(is_new) - 1]
-        tree = cls(families, lengths.astype(np.int32), shared)
-        return tree.take(np.arange(len(order)))
+        families[order] = eldest.take(np.cumsum(is_new) - 1)
+        return cls(families, lengths, shared).take(slice(None))
 
-    def take(self, pages: Ints) -> Self:
+    def take(self, pages: Ints | slice) -> Self:
         """Return the tree of these pages alone."""
         kept, families = renumber(self.families[pages], len(self.depths))
         shared = np.zeros(len(kept), np.int32)

@@ -22,10 +22,11 @@ from visitprofiles.profiles.pages.covisits import (
     links_within,
     top_groups,
 )
-from visitprofiles.profiles.pages.louvain import compact, modularity
+from visitprofiles.profiles.pages.louvain import modularity
 from visitprofiles.profiles.pages.topics import SharedWords, WordVote, place_by_words
 from visitprofiles.profiles.pages.window_pages import DATE_FOLDERS, WindowPages
 from visitprofiles.sessions import PagePath, Sessions, url_path
+from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.sessions.tree import PagePaths
 
 
@@ -73,7 +74,7 @@ class Hierarchy:
     def _learned_paths(self, window_pages: WindowPages) -> PagePaths:
         urls, found = window_pages.series, window_pages.find(self.groups)
         paths = PagePaths.of_steps(urls, np.ones(len(urls), np.int64))
-        paths = paths.replaced(found[found >= 0], self._group_paths.take(found >= 0))
+        paths = paths.replaced(found[found >= 0], self._group_paths.take(np.flatnonzero(found >= 0)))
         if not self.word_votes:
             return paths
         others = np.flatnonzero(window_pages.may_be_grouped & (paths.lengths == 1))
@@ -189,7 +190,8 @@ def _by_paths(window_pages: WindowPages, previous_prefix: PagePath) -> Hierarchy
     prefix: PagePath = ()
     below = np.arange(len(paths))
     while len(below := below[paths.lengths[below] > len(prefix)]):
-        steps = compact(paths.steps[len(prefix), below])
+        hashes = paths.steps[len(prefix)].take(below)
+        steps = positions_in(hashes, hashes)
         traffic = sum_by(steps, visitors[below])
         below = below[steps == traffic.argmax()]
         url = window_pages.series[int(below[0])]

@@ -12,18 +12,19 @@ def section_names(urls: pl.Series, levels: int) -> list[str]:
 
     `/a/b/c?d` is under `/a/` and `/a/b/`. A host counts as a level.
     """
-    folders = urls.str.extract(rf"^(/?(?:[^/?]+/){{1,{levels}}})").drop_nulls().unique()
-    found = [folders]
-    for _ in range(levels - 1):
-        found.append(found[-1].str.extract(r"^(.+/)[^/]+/$").drop_nulls().unique())
-    return pl.concat(found).unique().sort().to_list()
+    names: set[str] = set()
+    for folder in urls.str.extract(rf"^(/?(?:[^/?]+/){{1,{levels}}})").unique().to_list():
+        while folder and folder != "/" and folder not in names:
+            names.add(folder)
+            folder = folder[: folder.rfind("/", 0, -1) + 1]
+    return sorted(names)
 
 
 def section_table(urls: pl.Series, sections: list[str]) -> csc_array:
     """Return a `[page, section]` table of ones. `urls` are sorted, so each section is a range."""
-    names = pl.Series(sections, dtype=pl.String)
-    after = names.str.strip_suffix("/") + chr(ord("/") + 1)
-    starts, stops = (urls.search_sorted(it, "left").to_numpy().astype(int) for it in (names, after))
+    after = [name[:-1] + chr(ord("/") + 1) for name in sections]
+    bounds = urls.search_sorted(pl.Series(sections + after, dtype=pl.String), "left")
+    starts, stops = bounds.to_numpy().astype(np.int64).reshape(2, -1)
     offsets = offsets_of(stops - starts)
     pages = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
     ones = np.ones(len(pages), np.float32)

@@ -108,6 +108,8 @@ class WindowPages:
     def public(self) -> Bools:
         """Whether naming the page gives nobody away."""
         sessions, least = self._sessions, self._min_visitors
+        if self.visitors.max(initial=0) < least:
+            return np.zeros(len(self), bool)
         linked = sessions.page_clients(linked_views(sessions, least))
         if self.listing:  # Its pages need no link, as those of `public_pages` don't.
             linked = np.where(self.listing.lists(sessions.urls), least, linked)

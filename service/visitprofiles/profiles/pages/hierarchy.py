@@ -74,7 +74,8 @@ class Hierarchy:
     def _learned_paths(self, window_pages: WindowPages) -> PagePaths:
         urls, found = window_pages.series, window_pages.find(self.groups)
         paths = PagePaths.of_steps(urls, np.ones(len(urls), np.int64))
-        paths = paths.replaced(found[found >= 0], self._group_paths.take(np.flatnonzero(found >= 0)))
+        present = np.flatnonzero(found >= 0)
+        paths = paths.replaced(found[present], self._group_paths.take(present))
         if not self.word_votes:
             return paths
         others = np.flatnonzero(window_pages.may_be_grouped & (paths.lengths == 1))

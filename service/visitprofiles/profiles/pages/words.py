@@ -1,15 +1,15 @@
 """The words that say what a page is about, in any script."""
 
 import re
+from array import array
 from collections.abc import Iterable, Sequence
-from itertools import chain, takewhile
+from itertools import takewhile
 from unicodedata import category, normalize
 from urllib.parse import unquote
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from visitprofiles.arrays import number_keys, offsets_of
 from visitprofiles.catalogue import Listing
 from visitprofiles.logs.classifying.urls import without_spelling
 
@@ -80,12 +80,14 @@ def _common_start(texts: list[str]) -> str:
 
 def word_table(urls: Sequence[str], listing: Listing | None = None) -> tuple[list[str], csr_array]:
     """Return the words of these pages, and a `[page, word]` table of ones."""
-    return table_of_words([page_words(url, listing) for url in urls])
+    return table_of_words(page_words(url, listing) for url in urls)
 
 
-def table_of_words(of_page: Sequence[Sequence[str]]) -> tuple[list[str], csr_array]:
-    words = list(dict.fromkeys(chain.from_iterable(of_page)))
-    columns = number_keys(chain.from_iterable(of_page))
-    offsets = offsets_of(np.array([*map(len, of_page)], np.int64))
-    ones = np.ones(len(columns), np.float32)
-    return words, csr_array((ones, columns, offsets), (len(of_page), len(words)))
+def table_of_words(of_pages: Iterable[Sequence[str]]) -> tuple[list[str], csr_array]:
+    numbers: dict[str, int] = {}
+    columns, offsets = array("q"), array("q", [0])
+    for words in of_pages:
+        columns.extend([numbers.setdefault(word, len(numbers)) for word in words])
+        offsets.append(len(columns))
+    cells = np.ones(len(columns), np.float32), np.array(columns), np.array(offsets)
+    return list(numbers), csr_array(cells, (len(offsets) - 1, len(numbers)))

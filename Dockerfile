@@ -1,13 +1,5 @@
-# numba reuses compiled kernels only for the processor that they were compiled for. Naming a
-# baseline, and not the builder's own, lets any host reuse them.
-FROM python:3.12-slim-bookworm AS base-amd64
-ENV NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=""
-FROM python:3.12-slim-bookworm AS base-arm64
-ENV NUMBA_CPU_NAME=generic
-
-# BuildKit sets TARGETARCH. Declaring it with a default would override that value.
-FROM base-${TARGETARCH:-amd64} AS base
-ENV PATH=/opt/visitprofiles/bin:$PATH NUMBA_CACHE_DIR=/var/cache/visitprofiles
+FROM python:3.12-slim-bookworm AS base
+ENV PATH=/opt/visitprofiles/bin:$PATH
 
 FROM base AS build
 # EXTRAS=msk adds AWS's signer.
@@ -22,13 +14,12 @@ RUN python -m venv --without-pip /opt/visitprofiles \
 RUN cd /opt/visitprofiles/lib/python*/site-packages \
  && find plotly -type f ! -name plotly.min.js -delete \
  && find numba numpy scipy -type d -name tests -prune -exec rm -r {} +
+# Compiles the kernels into the package.
 RUN python -m visitprofiles.cli.warm_up
 
 FROM base
 RUN useradd --uid 10001 --no-create-home visitprofiles
 COPY --from=build /opt/visitprofiles /opt/visitprofiles
-# Owning the cache lets the service add to it. Any other user still reads it.
-COPY --from=build --chown=10001 /var/cache/visitprofiles /var/cache/visitprofiles
 USER 10001
 # Listening beyond loopback needs VISITPROFILES_API_TOKEN. Port 9090 has only metrics and probes.
 ENV VISITPROFILES_HOST=0.0.0.0 VISITPROFILES_METRICS_PORT=9090

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint benchmarks wheel
 
 demo: .venv/.run
 	$(BIN)/visitprofiles demo
@@ -17,6 +17,12 @@ lint: .venv/.dev
 
 benchmarks: .venv/.benchmarks
 	$(BIN)/python -m benchmarks
+
+# A wheel with its kernels compiled, for this Python version and platform.
+wheel: .venv/.run
+	$(BIN)/python -m visitprofiles.cli.warm_up
+	$(BIN)/uv build --quiet --wheel --python .venv
+	rm -r service/visitprofiles/compiled
 
 # uv installs in a fraction of pip's time.
 $(BIN)/uv:

@@ -1,6 +1,5 @@
-"""Each command as a whole process: small and ten times the size, first run, and awkward logs."""
+"""Each command as a whole process: small and ten times the size, and awkward logs."""
 
-import os
 import sys
 import time
 from pathlib import Path
@@ -11,7 +10,6 @@ import polars as pl
 
 from benchmarks.harness import print_table, run_process
 from benchmarks.parts import run_parts
-from tests.support.deployment import ServiceProcess
 
 ALGORITHMS = ("lfcmdd", "rfcmdd-median", "fcmdd", "hcmdd", "mixture")
 AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:133.0) Gecko/20100101 Firefox/133.0"
@@ -42,25 +40,6 @@ def sizes(scale):
             for command in commands
         ]
     print_table("Commands", ["", "14,400 sessions", "144,000"], [["simulate", *made], *rows])
-
-
-def starts(_):
-    with TemporaryDirectory() as folder:
-        timed("simulate", log := Path(folder, "access.log"))
-        rows = [["--help", *(timed("--help") for _ in range(2))]]
-        fresh = os.environ | {"NUMBA_CACHE_DIR": f"{folder}/analyze"}
-        rows.append(["analyze", *(timed("analyze", log, env=fresh) for _ in range(2))])
-        fresh["NUMBA_CACHE_DIR"] = f"{folder}/demo"
-        rows.append(["demo, until it has profiles", *(_demo(fresh) for _ in range(2))])
-    print_table("With no kernel compiled, and again", ["", "first", "later"], rows)
-
-
-def _demo(environment):
-    demo, started = ServiceProcess("demo"), time.perf_counter()
-    demo.environment = environment
-    with demo:
-        demo.model(lambda message: message["profiles"])
-        return f"{time.perf_counter() - started:.1f} s"
 
 
 def shapes(scale):
@@ -99,4 +78,4 @@ def _write(path, lines, visitor, page):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, starts, sizes, shapes)
+    run_parts(__doc__, sizes, shapes)

@@ -35,6 +35,30 @@ def counted(size):
 
 print(counted(3), "numba.np.arraymath" in sys.modules)
 """
+SHIPPING = """
+from pathlib import Path
+from visitprofiles import kernels
+
+kernels._SHIPPED = Path(__file__).with_name("compiled")
+if not kernels._SHIPPED.exists():
+    kernels.compile_for_shipping()
+"""
+UNCALLED = """
+import importlib, pkgutil
+from numba.core.dispatcher import Dispatcher
+import visitprofiles
+from visitprofiles.cli.warm_up import use_every_kernel
+
+use_every_kernel()
+names = [it.name for it in pkgutil.walk_packages(visitprofiles.__path__, "visitprofiles.")]
+modules = [importlib.import_module(name) for name in names if "__main__" not in name]
+kernels = {it for module in modules for it in vars(module).values() if isinstance(it, Dispatcher)}
+functions = [it.py_func for it in kernels]
+parts = {id(it.__globals__.get(name)) for it in functions for name in it.__code__.co_names}
+for it in kernels:
+    if not it.signatures and id(it) not in parts:
+        print(it.__module__, it.__name__)
+"""
 
 
 @pytest.fixture
@@ -57,12 +81,22 @@ def test_a_kernel_runs_with_no_folder_to_cache_it_in(run, tmp_path):
     assert run(3) == ["6", "0"]
 
 
-def test_a_read_only_cache_is_used_until_another_file_changes_the_kernel(run, tmp_path):
+def test_the_cache_is_used_until_another_file_changes_the_kernel(run, tmp_path):
     assert run(3, tmp_path / "cache") == ["6", "0"]
-    (folder,) = (tmp_path / "cache").iterdir()
-    folder.chmod(0o555)
     assert run(3, tmp_path / "cache") == ["6", "1"]
     assert run(4, tmp_path / "cache") == ["8", "0"]
+
+
+def test_a_kernel_compiled_for_shipping_needs_no_cache(run, tmp_path):
+    (tmp_path / "__pycache__").touch()
+    (tmp_path / "outer.py").write_text(SHIPPING + KERNEL)
+    assert run(3) == ["6", "0"]
+    assert len(list((tmp_path / "compiled").iterdir())) == 1
+    assert run(3) == ["6", "1"]
+
+
+def test_the_warm_up_calls_every_kernel():
+    assert subprocess.check_output([sys.executable, "-c", UNCALLED], text=True) == ""
 
 
 def test_a_cached_kernel_that_makes_an_array_loads_without_the_compiler(tmp_path):

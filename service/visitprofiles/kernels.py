@@ -1,4 +1,4 @@
-"""How loops are compiled, cached and spread over threads. All use of numba's internals is here.
+"""How loops are compiled, cached and spread over threads.
 
 Kernels release the interpreter lock and are threaded from Python. numba's own `parallel=True`
 takes several times longer to compile, and its default backend aborts when two threads use it.
@@ -6,6 +6,8 @@ takes several times longer to compile, and its default backend aborts when two t
 
 import os
 import pickle
+import platform
+import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -18,7 +20,6 @@ from uuid import uuid4
 
 import numba
 import numpy as np
-from numba import types
 from numba.core import caching, serialize
 from numba.core.runtime import rtsys
 
@@ -29,9 +30,13 @@ _NUMERIC = {"error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", 
 _UNCOUNTED = {"nogil": True, "_nrt": False}
 """Loops over bytes pass arrays on many times a line. Counting references doubles their time."""
 _jit = partial(numba.njit, no_cfunc_wrapper=True)
-
-memchr = types.ExternalFunction("memchr", types.intp(types.intp, types.intc, types.intp))
-"""C's function, for kernels to call with addresses as integers."""
+_SHIPPED = Path(__file__).with_name("compiled")
+"""Only the release's wheel and the image have this folder."""
+_PORTABLE_CPU, _PORTABLE_FEATURES = (
+    ("x86-64-v3", {"+avx2", "+bmi2", "+fma"})
+    if platform.machine() in ("x86_64", "AMD64")
+    else ("generic", set())
+)
 
 after_caching: list[Callable[[], object]] = []
 """Called whenever a kernel had to be compiled, and could be cached."""
@@ -64,12 +69,11 @@ def _cached(function: _Function, **options: object) -> _Function:
     return cast(_Function, dispatcher)
 
 
-class _FilledFolder(caching.UserProvidedCacheLocator):  # type: ignore[misc]
-    """NUMBA_CACHE_DIR, also where it can only be read, as in a container."""
-
-    def ensure_cache_path(self) -> None:
-        if not Path(self.get_cache_path()).is_dir():
-            super().ensure_cache_path()
+def compile_for_shipping() -> None:
+    """Compile kernels into the package, for any recent processor. Call it before the first."""
+    shutil.rmtree(_SHIPPED, ignore_errors=True)
+    os.environ.update(NUMBA_CPU_NAME=_PORTABLE_CPU, NUMBA_CPU_FEATURES="")
+    numba.config.reload_config()
 
 
 class _LastResort(caching.InTreeCacheLocator):  # type: ignore[misc]
@@ -78,7 +82,7 @@ class _LastResort(caching.InTreeCacheLocator):  # type: ignore[misc]
 
 
 class _Locating(caching.CompileResultCacheImpl):  # type: ignore[misc]
-    _locator_classes = (_FilledFolder, *caching.CacheImpl._locator_classes, _LastResort)
+    _locator_classes = (*caching.CacheImpl._locator_classes, _LastResort)
 
 
 class _KernelCache(caching.NullCache):  # type: ignore[misc]
@@ -93,36 +97,35 @@ class _KernelCache(caching.NullCache):  # type: ignore[misc]
 
     def load_overload(self, signature: object, context: Any) -> object:
         rtsys.initialize(context)
-        try:
-            stored = self._path(signature, context.codegen()).read_bytes()
-        except OSError:
-            return None
-        # The last part would be the globals of what it calls, which only calls into Python use.
-        return self._place.rebuild(context, (*pickle.loads(stored), ()))
+        targets = [context.codegen().magic_tuple()]
+        system, _, features = targets[0]
+        if _PORTABLE_FEATURES.issubset(features.split(",")):
+            targets.append((system, _PORTABLE_CPU, ""))
+        for target in targets:
+            with suppress(OSError):
+                stored = pickle.loads(self._path(signature, target).read_bytes())
+                # The last part would be the globals of what it calls, for calls into Python.
+                return self._place.rebuild(context, (*stored, ()))
+        return None
 
     def save_overload(self, signature: object, compiled: Any) -> None:
         if not self._place.check_cachable(compiled):
             return
-        path = self._path(signature, compiled.codegen)
+        path = self._path(signature, compiled.codegen.magic_tuple())
         draft = path.with_suffix(f".{uuid4().hex}")
         with suppress(OSError):
-            self._place.locator.ensure_cache_path()
+            path.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(serialize.dumps(self._place.reduce(compiled)[:-1]))
             draft.replace(path)
             for callback in after_caching:
                 callback()
 
-    def _path(self, signature: object, codegen: Any) -> Path:
+    def _path(self, signature: object, target: tuple[str, str, str]) -> Path:
         locator, frozen = self._place.locator, list(_frozen_into(self._function))
-        key = (
-            numba.__version__,
-            codegen.magic_tuple(),
-            locator.get_source_stamp(),
-            signature,
-            frozen,
-        )
-        name = f"{self._place.filename_base}.{sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
-        return Path(locator.get_cache_path(), name)
+        key = repr((numba.__version__, target, locator.get_source_stamp(), signature, frozen))
+        folder = _SHIPPED if target[1:] == (_PORTABLE_CPU, "") else locator.get_cache_path()
+        digest = sha256(key.encode()).hexdigest()[:16]
+        return Path(folder, f"{self._place.filename_base}.{digest}.nbc")
 
 
 def _frozen_into(function: Any) -> Iterator[object]:

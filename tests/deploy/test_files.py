@@ -2,7 +2,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
 import tomllib
 from importlib.metadata import requires
 from pathlib import Path
@@ -82,28 +81,12 @@ def test_the_image_pins_every_dependency_within_the_bounds_of_the_project():
             assert indirect.marker or canonicalize_name(indirect.name) in pins, indirect
 
 
-def test_the_image_uses_the_pins_and_the_architecture_that_it_is_built_for():
+def test_the_image_uses_the_pins_and_is_sent_what_it_copies():
     dockerfile = (ROOT / "Dockerfile").read_text()
     assert "--constraint constraints.txt" in dockerfile
-    assert "ARG TARGETARCH=" not in dockerfile
     sent = (ROOT / ".dockerignore").read_text().split()
     for copied in re.findall(r"^COPY (?!--)(.+) \S+$", dockerfile, re.MULTILINE):
         assert all(f"!{path}" in sent for path in copied.split())
-
-
-def test_the_image_build_puts_the_kernels_of_every_role_in_the_cache():
-    module = re.search(r"RUN python -m (visitprofiles\S+)", (ROOT / "Dockerfile").read_text())[1]
-    script = f"""
-import gc, runpy
-from numba.core.dispatcher import Dispatcher
-runpy.run_module({module!r}, run_name="__main__")
-print(*(it.__module__ for it in gc.get_objects() if type(it) in Dispatcher.__subclasses__()
-        and it.signatures))
-"""
-    result = run(sys.executable, "-c", script)
-    assert result.returncode == 0, result.stderr
-    for package in ("sources", "logs", "sessions", "profiles", "recommend"):
-        assert f"visitprofiles.{package}." in result.stdout
 
 
 def test_the_stack_needs_secrets_of_its_own_and_opens_only_loopback(tmp_path):

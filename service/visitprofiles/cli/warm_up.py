@@ -1,6 +1,6 @@
-"""Fills the cache of compiled kernels. The image's build runs all of it, as a module.
+"""Compiles kernels ahead of their use. Run as a module, it puts them all into the package.
 
-numba compiles a kernel when it is first called, so each part does once what the service does.
+numba compiles a kernel when it is first called, so each function here does a little real work.
 """
 
 import atexit
@@ -14,10 +14,10 @@ _END_MS = _START_MS + 600_000
 _JSON_LINE = (
     b'{"message": "{\\"time\\": 1700000000, \\"url\\": \\"/\\", \\"ip\\": \\"192.0.2.1\\"}"}'
 )
-_LINES = [
-    b'192.0.2.1 - - [14/Nov/2023:22:00:00 +0000] "%s HTTP/1.1" 200 0 "http://a.example/" "-"' % it
-    for it in (b"GET /a", b"POST /public/recommendations?vp=view&of=/a")
-]
+_FORWARDED_BEACON = (
+    b'10.0.0.1 - - [14/Nov/2023:22:15:00 +0000] "POST /public/recommendations?vp=view&of=/ '
+    b'HTTP/1.1" 204 0 "-" "Mozilla/5.0 Firefox/130.0" "192.0.2.1"'
+)
 
 
 def compile_training_meanwhile() -> None:
@@ -47,18 +47,30 @@ def train_twice() -> None:
         model = Model.from_bytes(train(window, model, settings, now_ms=_END_MS).to_bytes())
 
 
-def ingest_once() -> None:
+def use_every_kernel() -> None:
+    from visitprofiles.evaluation import evaluate
     from visitprofiles.logs import LogParser
+    from visitprofiles.logs.views import distinct_rows
+    from visitprofiles.profiles import fit_profiles
     from visitprofiles.sessions import whole_window
     from visitprofiles.settings import Settings
+    from visitprofiles.simulation import Site, simulate
     from visitprofiles.sources.kafka.records import RecordBuffer
 
     settings = Settings()
-    parsed = LogParser(settings).parse([*_LINES, b"[" + _JSON_LINE + b"]"], now_ms=_END_MS)
-    whole_window(parsed.views, settings)
+    traffic = simulate(Site(), _START_MS, _END_MS, 100, clutter=True)
+    lines = [line.encode() for line in traffic.lines["line"]]
+    lines += [_FORWARDED_BEACON, b"[" + _JSON_LINE + b"]"]
     RecordBuffer().add([], 0)
+    views = LogParser(settings).parse(lines, now_ms=_END_MS).views
+    distinct_rows(views)
+    fit_profiles(whole_window(views, settings), None, settings, now_ms=_END_MS, algorithm="mixture")
+    evaluate(views, settings, as_deployed=False)
+    train_twice()
 
 
 if __name__ == "__main__":
-    ingest_once()
-    train_twice()
+    from visitprofiles.kernels import compile_for_shipping
+
+    compile_for_shipping()
+    use_every_kernel()

@@ -66,7 +66,7 @@ class MemoryStore:
         rows = open_rows(views, now_ms - self._ttl_ms)
         for start in range(0, len(rows), _VIEWS_PER_TURN):
             part = rows[start : start + _VIEWS_PER_TURN]
-            numbers = (views[name].gather(part).to_list() for name in ("visitor", "time_ms"))
+            numbers = (views[name][part].to_list() for name in ("visitor", "time_ms"))
             for visitor, time_ms, page in zip(*numbers, open_pages(views, part), strict=True):
                 _, known = self._open.pop(visitor, (0, ()))
                 merged = sorted({*known, (time_ms, page)})

@@ -16,7 +16,8 @@ from visitprofiles.store.contract import MAX_OPEN_VIEWS, open_pages, open_rows
 from visitprofiles.store.schema import OPEN_SESSION_TAGS, open_session_prefix
 
 _VIEWS_PER_SCRIPT = 200
-"""Under a millisecond of Redis's time, which is what a lookup waits behind each connection."""
+"""Under a millisecond of Redis's time, which is what a lookup waits behind each connection.
+The script takes counts as bytes, so it must be under 256."""
 _VIEWS_PER_CALL = 10 * _VIEWS_PER_SCRIPT
 """The client packs a call on the event loop, in about a millisecond."""
 _CONCURRENT_CALLS = 2
@@ -52,7 +53,7 @@ class OpenSessionWriter:
         rows = open_rows(views, since_ms)
         visitors = views["visitor"].to_numpy()[rows]
         rest, tags = np.divmod(visitors, OPEN_SESSION_TAGS)
-        order = np.argsort(tags * (2**64 // OPEN_SESSION_TAGS) + rest)
+        order = np.argsort(tags * (2**64 // OPEN_SESSION_TAGS) + rest)  # By tag, then visitor.
         rows, visitors = rows[order], visitors[order]
         times_ms, pages = views["time_ms"].to_numpy()[rows], open_pages(views, rows)
         parts = (slice(at, at + _VIEWS_PER_CALL) for at in range(0, len(rows), _VIEWS_PER_CALL))
@@ -60,10 +61,9 @@ class OpenSessionWriter:
 
     def _call(self, visitors: Ints, times_ms: Ints, pages: pl.Series) -> _Call:
         """The views are sorted by hash tag and visitor. A script keeps to one tag."""
-        words = ["0"] * (2 * len(visitors))
-        words[1::2] = [
-            f"{ms}{page}" for ms, page in zip(times_ms.tolist(), pages.to_list(), strict=True)
-        ]
+        views = zip(times_ms.tolist(), pages.to_list(), strict=True)
+        words = ["0"] * (2 * len(visitors))  # Each member follows its score.
+        words[1::2] = [f"{time_ms}{page}" for time_ms, page in views]
         firsts = _run_starts(visitors)
         counts = np.diff(firsts, append=len(visitors)).astype(np.uint8).tobytes()
         keys = [f"{self._prefixes[it % OPEN_SESSION_TAGS]}{it}" for it in visitors[firsts].tolist()]

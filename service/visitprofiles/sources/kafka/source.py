@@ -27,6 +27,7 @@ from visitprofiles.sources.kafka.cluster import (
 from visitprofiles.sources.kafka.fetching import RETRY_SECONDS, FetchedPartition, Fetcher
 from visitprofiles.sources.kafka.group import GroupMember
 from visitprofiles.sources.kafka.offsets import PartitionStart, find_start, format_cursor, offset_of
+from visitprofiles.sources.kafka.records import RecordBuffer
 from visitprofiles.sources.kafka.wire import Leader, TopicMetadata
 
 _SEEK_SECONDS = 3
@@ -77,7 +78,9 @@ class KafkaSource:
         cluster = Cluster(settings)
         try:
             with at_start():
-                return cls(settings, cluster, await cluster.describe_log_topic())
+                topic = await cluster.describe_log_topic()
+            await asyncio.to_thread(RecordBuffer().add, [], 0)  # Compiles or loads its kernel.
+            return cls(settings, cluster, topic)
         except BaseException:
             cluster.close()
             raise

@@ -1,4 +1,7 @@
-"""The ingest loop: reading, parsing and writing overlap, a few batches apart.
+"""The ingest loop: four stages that overlap, a few batches apart.
+
+1. Read. 2. Parse. 3. Add the views to open sessions. 4. Store the chunk with its cursors, and then
+commit Kafka's offsets, for monitors.
 
 On any failure it discards what it has not stored, and starts again from the stored cursors.
 """
@@ -51,7 +54,8 @@ class _Prepared(NamedTuple):
 
 
 _ToParse: TypeAlias = asyncio.Queue[Batch | None]
-_ToWrite: TypeAlias = asyncio.Queue[_Prepared | None]
+_ToOpen: TypeAlias = asyncio.Queue[_Prepared | None]
+_ToStore: TypeAlias = asyncio.Queue[list[_Prepared] | None]
 
 
 class _CursorsChanged(Exception):
@@ -88,12 +92,15 @@ class Ingest:
         if (buffer := await until_stopped(self._stop, self._resume())) is None:
             return
         to_parse: _ToParse = asyncio.Queue(1)
-        to_write: _ToWrite = asyncio.Queue(_WAITING_BATCHES)
+        to_open: _ToOpen = asyncio.Queue(_WAITING_BATCHES)
+        to_store: _ToStore = asyncio.Queue(1)
+        self._flush_at = time.monotonic() + self._flush_seconds
         try:
             async with asyncio.TaskGroup() as stages:
                 stages.create_task(self._read(to_parse))
-                stages.create_task(self._parse(to_parse, to_write))
-                stages.create_task(self._write(to_write, buffer))
+                stages.create_task(self._parse(to_parse, to_open))
+                stages.create_task(self._open_sessions(to_open, to_store))
+                stages.create_task(self._store_chunks(to_store, buffer))
         except* (_CursorsChanged, TopicReplaced):
             self._metrics.rewinds.inc()
             _log.info("The offsets, the rules or the topic changed. Resuming from what is stored.")
@@ -129,7 +136,7 @@ class Ingest:
         await to_parse.put(None)
 
     async def _read_batches(self, to_parse: _ToParse) -> None:
-        """It has its own heartbeat, since the writer goes on flushing when nothing is read."""
+        """It has its own heartbeat, since flushes go on when nothing is read."""
         started = time.monotonic()
         while True:
             self._health.heartbeat("reader", STUCK_SECONDS)
@@ -145,15 +152,15 @@ class Ingest:
                 pause = _read_interval(len(batch.items), started - before)
                 await asyncio.sleep(started + pause - time.monotonic())
 
-    async def _parse(self, to_parse: _ToParse, to_write: _ToWrite) -> None:
+    async def _parse(self, to_parse: _ToParse, to_open: _ToOpen) -> None:
         while (batch := await to_parse.get()) is not None:
             self._health.heartbeat("parser", STUCK_SECONDS)
             try:
                 result = await asyncio.to_thread(self._prepare, batch)
             finally:
                 self._health.heartbeat("parser", math.inf)
-            await to_write.put(result)
-        await to_write.put(None)
+            await to_open.put(result)
+        await to_open.put(None)
 
     def _prepare(self, batch: Batch) -> _Prepared:
         result, revision = self._parser.parse(batch), self._erasures.revision
@@ -164,20 +171,26 @@ class Ingest:
     def _unerased(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._erasures.without(rows, self._rules.epoch_ms)
 
-    async def _write(self, to_write: _ToWrite, buffer: WriteBuffer) -> None:
-        """1. Open sessions. 2. The chunk, with the cursors. 3. Kafka's offsets, for monitors."""
-        self._flush_at, has_ended = time.monotonic() + self._flush_seconds, False
+    async def _open_sessions(self, to_open: _ToOpen, to_store: _ToStore) -> None:
+        """It also prompts each flush that is due, so none reports success while a write hangs."""
+        has_ended = False
         while not has_ended:
-            gathered, has_ended = await _gather(to_write, self._flush_at)
+            gathered, has_ended = await _gather(to_open, self._flush_at)
             if parts := [it.open_rows for it in gathered]:
                 rows = await asyncio.to_thread(pl.concat, parts) if parts[1:] else parts[0]
                 await self._store.add_open_views(rows, now_ms())
+            await to_store.put(gathered)
+        await to_store.put(None)
+
+    async def _store_chunks(self, to_store: _ToStore, buffer: WriteBuffer) -> None:
+        while (gathered := await to_store.get()) is not None:
             for batch, _, revision in gathered:
                 buffer.add(batch, revision)
                 if buffer.is_urgent():
                     await self._flush(buffer)
-            if has_ended or time.monotonic() >= self._flush_at:
+            if time.monotonic() >= self._flush_at:
                 await self._flush(buffer)
+        await self._flush(buffer)
 
     async def _flush(self, buffer: WriteBuffer) -> None:
         """With nothing to store, this still finds out whether the store has lost anything."""
@@ -210,7 +223,7 @@ class Ingest:
                 metrics.newest_view.labels(number).set(state.reached_ms / 1000)
 
 
-async def _gather(to_write: _ToWrite, due: float) -> tuple[list[_Prepared], bool]:
+async def _gather(to_open: _ToOpen, due: float) -> tuple[list[_Prepared], bool]:
     """Return the batches to write next, by the time `due`, and whether they are the last.
 
     It waits for no more rows than half of the lag, so a process that has caught up never waits.
@@ -218,11 +231,11 @@ async def _gather(to_write: _ToWrite, due: float) -> tuple[list[_Prepared], bool
     gathered, rows = [], 0
     with suppress(TimeoutError):
         async with asyncio.timeout(due - time.monotonic()):
-            while prepared := await to_write.get():
+            while prepared := await to_open.get():
                 gathered.append(prepared)
                 rows += len(prepared.open_rows)
                 lag = sum(part.lag for part in prepared.batch.progress)
-                if rows >= _GATHERED_ROWS or (to_write.empty() and rows >= lag // 2):
+                if rows >= _GATHERED_ROWS or (to_open.empty() and rows >= lag // 2):
                     break
             return gathered, not prepared
     return gathered, False

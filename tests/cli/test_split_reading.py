@@ -13,7 +13,8 @@ from visitprofiles.cli import split_reading
 from visitprofiles.cli.reading import read_views
 from visitprofiles.errors import UserError
 from visitprofiles.settings import Settings
-from visitprofiles.sources.files import read_lines, read_stretch
+from visitprofiles.sources.files import read_lines
+from visitprofiles.sources.stretches import read_stretch
 
 SETTINGS = Settings(visitor_key="a key that is long enough", goal=["last=/9"])
 LOG = "".join(combined(Hit(f"/{n}", time_ms=NOON_MS + n)) + "\n" for n in range(12))
@@ -50,19 +51,20 @@ def split(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", FILES)
-def test_stretches_hold_each_line_once_wherever_they_are_cut(kind, tmp_path):
+def test_stretches_hold_each_line_once_wherever_they_are_cut(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr("visitprofiles.sources.stretches.BLOCK_BYTES", 400)
     paths, sizes = written(tmp_path, FILES[kind], LOG.encode())
     expected, line_end = lines_of(read_lines(paths, settings=SETTINGS)), LOG.index("\n")
     for cuts in [(1, 2), (line_end, line_end + 1), (300, sizes[0] + 301), (sizes[0], sizes[0] + 1)]:
         bounds = pairwise([0, *cuts, sum(sizes)])
-        stretches = [read_stretch(paths, sizes, *each, SETTINGS) for each in bounds]
+        stretches = [read_stretch(paths, sizes, *each, SETTINGS, int) for each in bounds]
         assert lines_of(batch for stretch in stretches for batch in stretch) == expected
 
 
-def test_a_stretch_that_ends_under_a_later_w3c_header_is_refused(tmp_path):
+def test_a_stretch_that_meets_a_later_w3c_header_is_refused(tmp_path):
     paths, (size,) = written(tmp_path, (200 * LOG + W3C).encode())
     with pytest.raises(UserError, match="W3C header"):
-        list(read_stretch(paths, [size], 0, size - 200, SETTINGS))
+        list(read_stretch(paths, [size], 0, size - 200, SETTINGS, int))
 
 
 def test_two_processes_give_the_rows_of_one(split, tmp_path):

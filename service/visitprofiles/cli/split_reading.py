@@ -55,7 +55,7 @@ def split_parser(
         def advance(size: int) -> None:
             progress(size * sum(sizes) // bounds[0])
 
-        with processes, suppress(UserError, EOFError, pickle.UnpicklingError):
+        with processes, suppress(UserError, OSError, EOFError, pickle.UnpicklingError):
             if len(outputs) == count - 1:
                 own = _parse_stretch(paths, sizes, 0, bounds[0], settings, advance)
                 return _merged([own, *map(_received, outputs)])
@@ -95,11 +95,11 @@ def _parse_stretch(
     start: int,
     stop: int,
     settings: LogSettings,
-    progress: Progress | None = None,
+    progress: Progress = lambda size: None,
 ) -> "Parsed":
     from visitprofiles.analysis.parsing import parse_all
     from visitprofiles.logs import Parsed
-    from visitprofiles.sources.files import read_stretch
+    from visitprofiles.sources.stretches import read_stretch
 
     batches = read_stretch(paths, sizes, start, stop, settings, progress)
     first = next(batches, None)
@@ -135,6 +135,6 @@ def _merged(parts: list["Parsed"]) -> "Parsed | None":
 if __name__ == "__main__":
     tune_process()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    with suppress(UserError, EOFError, BrokenPipeError):
+    with suppress(UserError, OSError, EOFError):
         _send(_parse_stretch(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
     os._exit(0)

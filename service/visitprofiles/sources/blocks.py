@@ -7,8 +7,8 @@ from visitprofiles.logs.outcomes import MAX_LINE_BYTES
 from visitprofiles.logs.scanning.batches import longest_line
 from visitprofiles.logs.scanning.scanner import REPEATED_HEADER
 
-BLOCK_BYTES = 2 << 20
-"""Some 10,000 lines, which makes the parser's fixed cost for each batch negligible."""
+BLOCK_BYTES = 4 << 20
+"""Some 20,000 lines, which makes the parser's fixed cost for each batch negligible."""
 
 _HEADER = W3C_HEADER.encode()
 
@@ -21,11 +21,6 @@ class Blocks:
         self._header = b""
         self._is_new, self._is_flushed = True, False
         self._utf16: codecs.IncrementalDecoder | None = None
-
-    @property
-    def is_plain(self) -> bool:
-        """Whether what follows can be read without what has come so far."""
-        return not (self._header or self._utf16)
 
     def add(self, data: bytes) -> list[bytes]:
         """Return a batch with the lines that `data` completes, if any."""
@@ -56,14 +51,20 @@ class Blocks:
 
     def _batch(self, *parts: bytes | memoryview) -> list[bytes]:
         block = b"".join([self._header, *parts])
-        at = len(block)
-        while (at := block.rfind(b"#", 0, at)) >= 0:  # A search for one byte is far the quickest.
-            at = block.rfind(b"\n", 0, at) + 1
-            if block.startswith((_HEADER, codecs.BOM_UTF8 + _HEADER), at):
-                names = block[at : at + MAX_LINE_BYTES].partition(b"\n")[0].partition(_HEADER)[2]
-                self._header = REPEATED_HEADER + names + b"\n"
-                break
+        if names := last_header(block, 0, len(block)):
+            self._header = REPEATED_HEADER + names
         return [block]
+
+
+def last_header(text: bytes | bytearray, start: int, stop: int) -> bytes | None:
+    """Return the field names in the last W3C header among some lines, with a line end."""
+    at = stop
+    while (at := text.rfind(b"#", start, at)) >= 0:  # A search for one byte is far the quickest.
+        at = max(text.rfind(b"\n", start, at) + 1, start)
+        if text.startswith((_HEADER, codecs.BOM_UTF8 + _HEADER), at):
+            line = text[at : min(at + MAX_LINE_BYTES, stop)].partition(b"\n")[0]
+            return bytes(line.partition(_HEADER)[2]) + b"\n"
+    return None
 
 
 def single_lines(batch: list[bytes]) -> list[bytes]:

@@ -12,7 +12,7 @@ from visitprofiles.logs.event_tables import EventTable, trial_scanner
 from visitprofiles.logs.formats.fields import Field
 from visitprofiles.logs.scanning.text_scanner import BLANK
 from visitprofiles.settings import LogSettings
-from visitprofiles.sources.blocks import Blocks
+from visitprofiles.sources.blocks import Blocks, last_header
 from visitprofiles.tables import flattening
 from visitprofiles.tables.delimited import (
     HEAD_BYTES,
@@ -50,10 +50,11 @@ class FileReader:
         self._table = EventTable("Standard input" if name == "-" else name, settings, explain)
         self._reader: BlockReader | None = None
 
-    def can_split(self, start: bytes) -> bool:
+    def is_plain_log(self, start: bytes) -> bool:
         """Whether a file that starts so is a log that can be read from any line."""
-        reader = self._choose(start) if b"\n" in start else None
-        return isinstance(reader, Blocks) and bool(reader.add(start)) and reader.is_plain
+        if b"\n" not in start or b"\0" in start or last_header(start, 0, len(start)):
+            return False
+        return isinstance(self._choose(start), Blocks)
 
     def add(self, data: bytes) -> Iterator[bytes]:
         if self._reader is None:

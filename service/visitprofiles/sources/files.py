@@ -4,7 +4,6 @@ import logging
 import os
 import select
 import stat
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from io import BufferedIOBase
@@ -17,7 +16,6 @@ from visitprofiles.errors import UserError
 from visitprofiles.settings import LogSettings
 from visitprofiles.sources.blocks import BLOCK_BYTES, Blocks
 from visitprofiles.sources.file_reader import FileReader
-from visitprofiles.tables.delimited import HEAD_BYTES
 from visitprofiles.tables.files import PARQUET_START
 
 STANDARD_INPUT = Path("-")
@@ -72,59 +70,6 @@ def read_lines(
             for data in _contents(file, path, progress):
                 yield from ([block] for block in reader.add(data))
             yield from ([block] for block in reader.rest())
-
-
-def read_stretch(
-    paths: Sequence[Path],
-    sizes: Sequence[int],
-    start: int,
-    stop: int,
-    settings: LogSettings,
-    progress: Callable[[int], object] | None = None,
-) -> Iterator[list[bytes]]:
-    """Yield the batches from byte `start` to byte `stop` of the files laid end to end.
-
-    A line is in the stretch of its first byte. So is the whole of a file that can't be split.
-    """
-    for path, size in zip(paths, sizes, strict=True):
-        is_shared = 0 < start < size or 0 < stop < size
-        if is_shared and _can_split(path, settings):
-            yield from _read_between(path, start, stop if stop < size else None, progress)
-        elif start <= 0 < stop:
-            yield from read_lines([path], progress, settings)
-        start, stop = start - size, stop - size
-
-
-def _can_split(path: Path, settings: LogSettings) -> bool:
-    with open_log(path) as file:
-        start = file.read(4 * HEAD_BYTES)
-    return not is_archive(path) and FileReader(str(path), settings).can_split(start)
-
-
-def _read_between(
-    path: Path, start: int, stop: int | None, progress: Callable[[int], object] | None
-) -> Iterator[list[bytes]]:
-    blocks = Blocks()
-    with open_log(path) as file:
-        end = sys.maxsize if stop is None else _next_line(file, stop)
-        file.seek(_next_line(file, start))
-        while data := file.read(min(BLOCK_BYTES, end - file.tell())):
-            yield from ([block] for block in blocks.add(data))
-            if progress:
-                progress(len(data))
-    yield from ([block] for block in blocks.rest())
-    if stop is not None and not blocks.is_plain:
-        raise UserError(f"{path} can't be split, as it goes on under a W3C header.")
-
-
-def _next_line(file: BinaryIO, position: int) -> int:
-    """Return where the first line starts that does so at `position` or later."""
-    if position <= 0:
-        return 0
-    file.seek(position - 1)
-    while (piece := file.readline(BLOCK_BYTES)) and not piece.endswith(b"\n"):
-        continue
-    return file.tell()
 
 
 def check_readable(paths: Sequence[Path], settings: LogSettings) -> None:

@@ -77,9 +77,9 @@ def rare(seeds):
     print_table("blog-2016: MRR@10 at rare pages", header, rows)
 
 
-def write_catalogue(path):
+def write_catalogue(path, site_pages=SITE_PAGES, price="99"):
     """The site's pages and four times as many that nobody has viewed. A tenth are sold out."""
-    urls = Site(profiles=12, pages=SITE_PAGES).urls
+    urls = Site(profiles=12, pages=site_pages).urls
     urls += [f"{url}-v{copy}" for copy in range(CATALOGUE_PAGES // SITE_PAGES - 1) for url in urls]
     steps = pl.col("url").str.strip_chars("/").str.split("/")
     number = pl.int_range(pl.len())
@@ -89,7 +89,7 @@ def write_catalogue(path):
         image=pl.format("https://cdn.example.com/images/{}.jpg", number),
         tags=steps.list.head(2).list.join(","),
         available=number % 10 > 0,
-        price=pl.format("{}.99 EUR", number % 300),
+        price=pl.format(f"{{}}.{price} EUR", number % 300),
     ).write_csv(path)
 
 

@@ -1,13 +1,17 @@
 -- For wrk: asks for the paths in a file in turn, and prints its figures as JSON.
--- Arguments: the file, and milliseconds to wait between requests.
-local requests, at, pause, threads = {}, 0, 0, {}
+-- Arguments: the file, milliseconds to wait between requests, and text that each answer must hold.
+-- A line that starts with "POST " is sent so.
+local requests, at, pause, expected, threads = {}, 0, 0, "", {}
 wrong = 0
 
 function setup(thread) table.insert(threads, thread) end
 
 function init(arguments)
-  for path in io.lines(arguments[1]) do table.insert(requests, wrk.format("GET", path)) end
-  pause = tonumber(arguments[2])
+  for line in io.lines(arguments[1]) do
+    local path = line:match("^POST (.*)")
+    table.insert(requests, wrk.format(path and "POST" or "GET", path or line))
+  end
+  pause, expected = tonumber(arguments[2]), arguments[3]
   if pause == 0 then delay = nil end
 end
 
@@ -19,7 +23,7 @@ function request()
 end
 
 function response(status, headers, body)
-  if status ~= 200 or not body:find('"visitor_found":true', 1, true) then wrong = wrong + 1 end
+  if status >= 300 or not (body or ""):find(expected, 1, true) then wrong = wrong + 1 end
 end
 
 function done(summary, latency)

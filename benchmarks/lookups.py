@@ -1,7 +1,9 @@
 """Lookups by visitor under wrk, over real Kafka and Redis.
 
-First beside the same server answering with one Redis read and nothing else. Then the longest
-waits while the same process ingests a log sent at full speed, and reclusters without a pause.
+First beside the same server answering with its Redis read and nothing else. Then the longest waits
+while the same process ingests a log sent at full speed, and reclusters without a pause. The sender
+and the broker share its cores, so the waits are also measured in a process that only serves beside
+all that: it shows what is the machine's doing.
 """
 
 import argparse
@@ -26,7 +28,10 @@ from visitprofiles.simulation import Site, simulate, write_log
 
 KEY = "a key for the benchmark alone"
 MINUTES = 15
+FOUND = '"visitor_found":true'
 CONNECTIONS = 32
+LIGHT_LOAD = 4, 10
+"""Connections, and the milliseconds that each waits between requests."""
 
 
 class Service(Server):
@@ -53,13 +58,17 @@ class Service(Server):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
-    def load(self, paths, seconds, connections=CONNECTIONS, pause_ms=0):
-        """Run wrk, and return its figures with the server's CPU time for each request."""
+    def load(self, paths, seconds, connections=CONNECTIONS, pause_ms=0, expected=FOUND):
+        """Run wrk, and return its figures with the server's CPU time for each request.
+
+        Every answer must be a success that holds the text `expected`.
+        """
         cpu = self.metric("process_cpu_seconds_total")
         script = Path(__file__).with_suffix(".lua")
         command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}", "--timeout=30", "-s", script]
-        output = subprocess.check_output([*command, self.url, paths, str(pause_ms)], text=True)
-        run = json.loads(output.splitlines()[-1])
+        command += [self.url, paths, str(pause_ms), expected]
+        run = json.loads(subprocess.check_output(command, text=True).splitlines()[-1])
+        assert not run["wrong"], run
         cpu = self.metric("process_cpu_seconds_total") - cpu
         return run | {
             "rate": run["requests"] / run["seconds"],
@@ -67,15 +76,14 @@ class Service(Server):
         }
 
 
-def write_inputs(folder, sessions, pages):
-    """Write two logs of the last minutes, and the requests for the first one's visitors."""
+def simulated(sessions, pages, seed):
     site, now_ms = Site(profiles=12, pages=pages), time.time_ns() // 10**6
-    first, second = (
-        simulate(site, now_ms - MINUTES * 60_000, now_ms, sessions / MINUTES, seed=seed)
-        for seed in (0, 1)
-    )
-    write_log(first, folder / "first.log")
-    write_log(second, folder / "second.log")
+    return simulate(site, now_ms - MINUTES * 60_000, now_ms, sessions / MINUTES, seed=seed)
+
+
+def write_inputs(folder, sessions, pages):
+    """Write a log of the last minutes, and the requests for its visitors."""
+    write_log(first := simulated(sessions, pages, 0), folder / "first.log")
     people = first.truth.select("address", "user_agent").unique(maintain_order=True)
     people, visitors = (
         people.sample(fraction=1, shuffle=True, seed=0).rows(),
@@ -101,9 +109,9 @@ def beside_one_read(server, folder, seconds, rounds):
     answer = server.get((folder / "ours").read_text().partition("\n")[0]).json()
     assert answer["source"] == "session" and len(answer["recommendations"]) == 10, answer
     names = {
-        "ours": "lookup of 10 pages",
-        "bare": "one Redis read",
-        "shared": "a share of one Redis read",
+        "ours": "a lookup of 10 pages",
+        "shared": "its batched Redis read alone",
+        "bare": "one Redis command each",
     }
     runs = {name: [] for name in names}
     for _ in range(rounds):
@@ -114,36 +122,45 @@ def beside_one_read(server, folder, seconds, rounds):
         [
             title,
             f"{rates[name]:,.0f}",
-            f"{rates[name] / rates['bare']:.0%}",
+            f"{rates['ours'] / rates[name]:.0%}",
             f"{median(run['cpu_us'] for run in runs[name]):.0f}",
-            sum(run["wrong"] for run in runs[name]),
         ]
         for name, title in names.items()
     ]
-    assert not any(row[-1] for row in rows), "some answers were wrong"
-    header = ["", "median requests/s", "of the bare rate", "server CPU µs each", "wrong"]
+    header = ["", "median requests/s", "lookups' rate against it", "server CPU µs each"]
     print_table(f"{CONNECTIONS} connections. Peak memory {server.peak_mb():,.0f} MB", header, rows)
     return rates["ours"]
 
 
-def waits(title, run):
-    figures = (f"{run[name]:.1f}" for name in ("p50_ms", "p99_ms", "max_ms"))
-    return [title, f"{run['rate']:,.0f}", *figures, run["wrong"]]
-
-
-def while_busy(server, folder, kafka, seconds):
+def while_busy(server, worker, folder, kafka, seconds):
+    """Put `server` under light load, while `worker` ingests a second log and reclusters."""
     counters = "visitprofiles_lines_total", "visitprofiles_reclustering_duration_seconds_count"
-    wait_for(lambda: server.metric(counters[1]), "a model", 600)
+    stored = worker.metric(counters[0])
     with feed(folder / "second.log", kafka):
-        wait_for(lambda: server.metric(counters[0]), "lines")
-        before = list(map(server.metric, counters))
-        run = server.load(folder / "ours", seconds, 4, 10)
-        lines, models = (
-            server.metric(name) - was for name, was in zip(counters, before, strict=True)
-        )
-    return waits(
-        f"light load, while ingesting {lines:,.0f} lines and making {models:.0f} models", run
-    )
+        wait_for(lambda: worker.metric(counters[0]) > stored, "lines")
+        before = list(map(worker.metric, counters))
+        run = server.load(folder / "ours", seconds, *LIGHT_LOAD)
+        done = [worker.metric(name) - was for name, was in zip(counters, before, strict=True)]
+    return run | {"lines": done[0], "models": done[1]}
+
+
+def print_waits(runs):
+    """Each figure is the median of the rounds."""
+
+    def middle(title, name):
+        return median(run.get(name, 0) for run in runs[title])
+
+    rows = [
+        [
+            title,
+            *(f"{middle(title, name):,.0f}" for name in ("rate", "lines", "models")),
+            *(f"{middle(title, name):.1f}" for name in ("p50_ms", "p99_ms", "max_ms")),
+            f"{middle(title, 'p99_ms') / middle('idle', 'p99_ms'):.1f}x",
+        ]
+        for title in runs
+    ]
+    header = ["", "requests/s", "lines", "models", "p50 ms", "p99 ms", "longest ms", "p99 / idle"]
+    print_table("Waits", header, rows)
 
 
 def main():
@@ -151,32 +168,38 @@ def main():
     parser.add_argument(
         "--scale", type=float, default=1, help="of 110,000 sessions and 20,000 pages"
     )
-    parser.add_argument("--seconds", type=int, default=8, help="of each run")
+    parser.add_argument("--seconds", type=int, default=2, help="of each run at the top rate")
+    parser.add_argument("--busy-seconds", type=int, default=8)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    scale, seconds = options.scale, options.seconds
+    scale, seconds, rounds = options.scale, options.seconds, range(options.rounds)
     with tempfile.TemporaryDirectory() as name, KafkaBroker() as kafka, RedisServer() as redis:
         folder = Path(name)
+        paths, serve_only = folder / "ours", ("--redis", redis.url, "--role", "serve")
         sessions, people = write_inputs(folder, 110_000 * scale, round(20_000 * scale))
+        write_log(simulated(110_000 * scale, round(20_000 * scale), 1), folder / "second.log")
         print(f"{people:,} visitors have an open session.")
         assert feed(folder / "first.log", kafka).wait() == 0
         whole = "--kafka", kafka.address, "--redis", redis.url, "--recluster-every", 0.1
-        with Service(*whole, "--failover-seconds", 3) as server:
+        whole += "--failover-seconds", 3
+        with Service(*whole) as server:
             wait_for(lambda: server.modelled_sessions() >= 0.99 * sessions, "the whole log", 600)
-        with Service("--redis", redis.url, "--role", "serve") as server:
-            server.load(folder / "ours", 1)
+        with Service(*serve_only) as server:
+            server.load(paths, seconds)
             rate = beside_one_read(server, folder, seconds, options.rounds)
             pause_ms = round(2000 * CONNECTIONS / rate) - 1
-            rows = [
-                waits(
-                    "half the top rate",
-                    server.load(folder / "ours", seconds, CONNECTIONS, pause_ms),
-                ),
-                waits("light load, idle", server.load(folder / "ours", 2 * seconds, 4, 10)),
-            ]
-        with Service(*whole) as server:
-            rows.append(while_busy(server, folder, kafka, 2 * seconds))
-    print_table("Waits", ["", "requests/s", "p50 ms", "p99 ms", "longest ms", "wrong"], rows)
+            runs = {
+                "idle": [server.load(paths, 2 * seconds, *LIGHT_LOAD) for _ in rounds],
+                "half the top rate": [server.load(paths, seconds, CONNECTIONS, pause_ms)],
+            }
+        with Service(*whole) as worker:
+            wait_for(lambda: worker.metric("visitprofiles_published_models_total"), "a model", 600)
+            worker.load(paths, 1, *LIGHT_LOAD)
+            busy = folder, kafka, options.busy_seconds
+            runs["ingesting and reclustering"] = [while_busy(worker, worker, *busy) for _ in rounds]
+            with Service(*serve_only) as server:
+                runs["beside a process that does"] = [while_busy(server, worker, *busy)]
+    print_waits(runs)
 
 
 if __name__ == "__main__":

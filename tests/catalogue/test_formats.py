@@ -106,7 +106,10 @@ def test_every_format_gives_the_same_pages(read, name):
 
 def test_a_sitemap_as_xml_or_as_text(read):
     pages = ["shop.example/kettle", "shop.example/cups"]
-    assert [it[:4:3] for it in read(SITEMAP).entries] == [(pages[0], IMAGE), (pages[1], None)]
+    assert [(it.page, it.image) for it in read(SITEMAP).entries] == [
+        (pages[0], IMAGE),
+        (pages[1], None),
+    ]
     assert [it.page for it in read(f"{SITE}/kettle\r\n\r\n{SITE}/cups").entries] == pages
 
 
@@ -158,8 +161,8 @@ def test_a_bad_row_is_reported_and_costs_no_other(read):
     ]
     catalogue = read("url,title,available\n" + "".join(f"{url},T,maybe\n" for url in urls))
     assert [it.page for it in catalogue.entries] == ["/shop/a", "/b", "/c"]
-    assert sorted(catalogue.problems.counts.values()) == [1, 3, 7]
-    assert "`available` is not true or false, such as 'maybe'" in catalogue.problems.sentences()[0]
+    assert sorted(catalogue.problems.counts.values()) == [1, 3, 3]
+    assert "`available` is not true or false, such as 'maybe'" in catalogue.problems.sentences()[-1]
 
 
 @pytest.mark.parametrize(
@@ -283,7 +286,7 @@ def test_a_feeds_link_is_the_pages_own_url(read, feed):
 def test_a_title_that_is_not_text_is_reported_and_not_shown(title):
     catalogue = Catalogue.of([{"url": "/a", "title": title}], Settings())
     assert catalogue.entries[0].title is None
-    assert "have no title" in catalogue.problems.sentences()[0]
+    assert "have no title" in catalogue.problems.sentences()[-1]
 
 
 @pytest.mark.parametrize("row", [{"stock_status": "outofstock"}, {"is_in_stock": False}])

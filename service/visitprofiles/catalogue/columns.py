@@ -9,6 +9,7 @@ from urllib.parse import quote, urljoin, urlsplit
 import orjson
 
 from visitprofiles.catalogue import limits
+from visitprofiles.catalogue.entries import ListedPage
 
 _NAMES = {
     "url": ("url", "link", "loc", "permalink"),
@@ -28,21 +29,11 @@ _NO = {"false", "no", "n", "f", "falsch", "faux", "falso", "onwaar", "nein", "no
 _AVAILABLE = _YES | {"available", "instock", "limitedavailability", "onlineonly"}
 _AVAILABLE |= {"preorder", "backorder", "onbackorder", "buildtoorder", "availablefororder"}
 _UNAVAILABLE = _NO | {"unavailable", "notavailable", "outofstock", "soldout", "discontinued"}
+_PINNED = _YES | {"x", "pinned"}
 _NUMBER = re.compile(r"-?[0-9]{1,9}([.,][0-9]+)?")
 _TAG_SEPARATOR = re.compile(r"[,;|>\n]")
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 _SAFE_IMAGE = re.compile(r"(https?://[\w-]|/(?!/))[\w.~:/?#@!$&*+,;=%-]*", re.ASCII)
-
-
-class Row(NamedTuple):
-    url: str
-    title: str | None
-    image: str | None
-    tags: tuple[str, ...]
-    available: bool
-    pin: float
-    """Its place among the pinned pages, or 0."""
-    fields: dict[str, Any]
 
 
 class _Layout(NamedTuple):
@@ -71,32 +62,43 @@ def _layout(columns: tuple[str, ...]) -> _Layout:
     return _Layout(tuple(meanings), more_tags, [it for it in columns if it not in meanings])
 
 
-def read_row(cells: Mapping[Any, Any], note: Callable[[str, str], None]) -> Row:
+def url_of(cells: Mapping[Any, Any]) -> str:
+    url = cells.get(_layout(tuple(cells)).meanings[0])
+    return url.strip() if isinstance(url, str) else ""
+
+
+def title_of(cells: Mapping[Any, Any]) -> str:
+    return _text(cells.get(_layout(tuple(cells)).meanings[1]))
+
+
+def read_row(
+    cells: Mapping[Any, Any], page: str, link: str, note: Callable[[str, str], None]
+) -> ListedPage:
     """`note` is told each problem, with an example. A doubt leaves a page unavailable."""
     layout = _layout(tuple(cells))
     url, title, image, available, pinned, tags = map(cells.get, layout.meanings)
-    url = url.strip() if isinstance(url, str) else ""
     fields = {name: value for name in layout.others if (value := cells[name]) not in (None, "")}
     if fields and not _fits(fields):
         note(f"have other columns of over {limits.MAX_FIELDS_BYTES:,} bytes, which are cut", url)
         fields = {}
     if (stock := _number(_text(available), _AVAILABLE, _UNAVAILABLE, 1)) is None:
         note("count as unavailable, since `available` is not true or false", _text(available))
-    if (pin := _number(_text(pinned), _YES | {"x", "pinned"}, _NO, 0)) is None:
+    if (pin := _number(_text(pinned), _PINNED, _NO, 0)) is None:
         note("are not pinned, since `pinned` is not true, false or a number", _text(pinned))
     if (source := _image(image)) == "":
         note("have no image, since it is not an http or https URL or a path", _text(image))
     if isinstance(title, list | dict):
         note("have no title, since it is not text", url)
         title = None
-    return Row(
-        url,
-        _text(title)[: limits.MAX_TITLE] or None,
-        source or None,
-        _tags([tags, *map(cells.get, layout.more_tags)]),
-        (stock or 0) > 0,
-        max(pin or 0, 0),
-        fields,
+    return ListedPage(
+        page=page,
+        link=link,
+        title=_text(title)[: limits.MAX_TITLE] or None,
+        image=source or None,
+        available=(stock or 0) > 0,
+        pin=max(pin or 0.0, 0.0),
+        tags=_tags([tags, *map(cells.get, layout.more_tags)]),
+        fields=fields,
     )
 
 
@@ -109,9 +111,11 @@ def _fits(fields: dict[str, Any]) -> bool:
 
 
 def _text(value: object) -> str:
-    if isinstance(value, list | dict):
+    if value is None:
+        return ""
+    if isinstance(value, (list, dict)):
         return "[...]" if value else ""
-    text = "" if value is None else str(value).strip()
+    text = str(value).strip()
     return text if text.isprintable() else _CONTROLS.sub(" ", text).strip()
 
 
@@ -123,16 +127,27 @@ def _number(text: str, yes: set[str], no: set[str], if_blank: float) -> float | 
         return float(text.replace(",", "."))
     word = text.lower().rpartition("schema.org/")[2]
     word = word.replace(" ", "").replace("_", "").replace("-", "")
-    return 1 if word in yes else 0 if word in no else None
+    return 1.0 if word in yes else 0.0 if word in no else None
 
 
 def _tags(cells: list[Any]) -> tuple[str, ...]:
     """A cell is a list, or text such as `a, b`, `a > b` or `['a', 'b']`."""
-    parts: list[object] = []
+    tags: list[str] = []
     for cell in cells:
-        parts += cell if isinstance(cell, list) else _TAG_SEPARATOR.split(_text(cell))
-    tags = (_text(part).strip(" []{}'\"").lower()[: limits.MAX_TITLE] for part in parts if part)
-    return tuple(dict.fromkeys(tag for tag in tags if tag.strip(".")))[: limits.MAX_TAGS]
+        tags += (
+            map(_tag, filter(None, cell)) if isinstance(cell, list) else _split_tags(_text(cell))
+        )
+    return tuple(dict.fromkeys(filter(None, tags)))[: limits.MAX_TAGS]
+
+
+@lru_cache(1024)
+def _split_tags(text: str) -> tuple[str, ...]:
+    return tuple(map(_tag, _TAG_SEPARATOR.split(text)))
+
+
+def _tag(part: object) -> str:
+    tag = _text(part).strip(" []{}'\"").lower()[: limits.MAX_TITLE]
+    return tag if tag.strip(".") else ""
 
 
 def _image(cell: object) -> str | None:

@@ -4,7 +4,8 @@ import codecs
 import io
 import re
 import zipfile
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterator
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import orjson
 import polars as pl
@@ -26,8 +27,24 @@ _LINE = re.compile(rb"\S[^\r\n]*")
 _BARE_URL = re.compile(rb"(https?:/)?/[^\s,;]*[ \t]*([\r\n]|\Z)")
 
 
+class _TableRows:
+    """Makes each row as it is needed, since all at once take far more room than the table."""
+
+    def __init__(self, table: pl.DataFrame) -> None:
+        self._table = table
+
+    def __len__(self) -> int:
+        return self._table.height
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self._table.iter_rows(named=True)
+
+
+CellRows: TypeAlias = list[dict[str, Any]] | _TableRows
+
+
 class CatalogueRows(NamedTuple):
-    rows: list[dict[str, Any]]
+    rows: CellRows
     are_sitemaps: bool = False
 
 
@@ -119,7 +136,7 @@ def _parquet_as_json_lines(data: bytes) -> bytes:
     return lines.getvalue()
 
 
-def _delimited(data: bytes) -> list[dict[str, Any]]:
+def _delimited(data: bytes) -> _TableRows:
     if not data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         _check_utf8(data)
     if data.count(b"\n") > 20 * limits.MAX_ROWS:  # A quoted description can have many lines.
@@ -128,7 +145,7 @@ def _delimited(data: bytes) -> list[dict[str, Any]]:
     if table is None:
         raise CatalogueError("It is no sitemap, feed or JSON, and no table with a column `url`.")
     _check_shape(*table.shape)
-    return table.to_dicts()
+    return _TableRows(table)
 
 
 def _check_utf8(data: bytes) -> None:

@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Floats, Ints
-from visitprofiles.catalogue.columns import read_row
+from visitprofiles.catalogue.columns import read_row, title_of, url_of
+from visitprofiles.catalogue.entries import Entries, ListedPage
 from visitprofiles.logs import Pages
 from visitprofiles.logs.classifying.urls import without_spelling
 from visitprofiles.sessions import Sessions
@@ -24,19 +24,6 @@ _STARTS_WITH_HOST = re.compile(r"https?://|[^/?#]+[.:][^/?#]+/", re.I)
 _CACHED_LISTINGS = 2
 """A window and the long-term counts can differ on which host is the main one."""
 _EXAMPLES, _EXAMPLE_LENGTH = 3, 200
-
-
-class ListedPage(NamedTuple):
-    page: str
-    link: str
-    """The same without `--rewrite-pages`, whose results need not be real URLs."""
-    title: str | None
-    image: str | None
-    tags: tuple[str, ...]
-    available: bool
-    pin: float
-    """Its place among the pinned pages, or 0."""
-    fields: dict[str, Any]
 
 
 @dataclass
@@ -60,7 +47,7 @@ class Problems:
 
 @dataclass(frozen=True, eq=False)
 class Catalogue:
-    entries: Sequence[ListedPage]
+    entries: Entries
     """In the file's order, each under the host that the file gives, if any."""
     settings: Settings
     """The rules that named its pages, and the patterns that choose among them."""
@@ -69,21 +56,9 @@ class Catalogue:
 
     @classmethod
     def of(cls, rows: Iterable[Mapping[str, Any]], settings: Settings) -> Self:
-        problems, entries, pages = Problems(), [], Pages(settings)
-        as_written = Pages(settings.model_copy(update={"rewrite_pages": ()}))
-        read = [(cells, read_row(cells, problems.note)) for cells in rows]
-        # Among whole URLs or paths, a bare word is a note, such as a spreadsheet's "Total".
-        takes_words = 2 * sum("/" in row.url for _, row in read) <= len(read)
-        for cells, row in read:
-            url = _with_root(row.url) if takes_words or "/" in row.url else ""
-            if page := url and pages.canonical(url):
-                link = (settings.rewrite_pages and as_written.canonical(url)) or page
-                entries.append(ListedPage(page, link, *row[1:]))
-            elif row.url:
-                problems.note("are left out, since the log's rules make no page of them", row.url)
-            elif any(cells.values()):
-                problems.note("are left out, since they have no URL", row.title or "")
-        return cls(entries, settings, problems)
+        """It goes through `rows` twice."""
+        problems = Problems()
+        return cls(Entries.of(_listed_pages(rows, settings, problems)), settings, problems)
 
     def for_sessions(self, sessions: Sessions) -> "Listing":
         return self.for_log(sessions.urls, sessions.page_visitors)
@@ -114,6 +89,24 @@ class Catalogue:
         return listing
 
 
+def _listed_pages(
+    rows: Iterable[Mapping[str, Any]], settings: Settings, problems: Problems
+) -> Iterator[ListedPage]:
+    pages, as_written = Pages(settings), Pages(settings.model_copy(update={"rewrite_pages": ()}))
+    urls = [*map(url_of, rows)]
+    # Among whole URLs or paths, a bare word is a note, such as a spreadsheet's "Total".
+    takes_words = 2 * sum("/" in url for url in urls) <= len(urls)
+    for cells, written in zip(rows, urls, strict=True):
+        url = _with_root(written) if takes_words or "/" in written else ""
+        if page := url and pages.canonical(url):
+            link = (settings.rewrite_pages and as_written.canonical(url)) or page
+            yield read_row(cells, page, link, problems.note)
+        elif written:
+            problems.note("are left out, since the log's rules make no page of them", written)
+        elif any(cells.values()):
+            problems.note("are left out, since they have no URL", title_of(cells))
+
+
 def _with_root(url: str) -> str:
     """Return a URL, `host/path` or `/path`, or nothing for such as `mailto:`."""
     if not url or _OTHER_SCHEME.match(url):
@@ -121,11 +114,6 @@ def _with_root(url: str) -> str:
     if url.startswith("/"):
         return f"https:{url}" if url.startswith("//") else url
     return url if _STARTS_WITH_HOST.match(url) else f"/{url}"
-
-
-def _on_host(entry: ListedPage, host: str) -> ListedPage:
-    page, link = (host + url[url.find("/") :] for url in entry[:2])
-    return ListedPage(page, page if link == page else link, *entry[2:])
 
 
 def main_hosts(urls: pl.Series, popularity: Ints | Floats) -> list[str]:
@@ -142,51 +130,62 @@ class Listing:
     Of the rows for one page, such as a product's sizes, the first that is available stands for it.
     """
 
-    def __init__(self, entries: Sequence[ListedPage], host: str, settings: Settings) -> None:
+    def __init__(self, entries: Entries, host: str, settings: Settings) -> None:
         self.settings, self.problems = settings, Problems()
         self.merges_spellings = "spellings" not in settings.skip_rules
         self._key: Callable[[str], str] = without_spelling if self.merges_spellings else str
-        self.entries: list[ListedPage] = []
         self.places: dict[str, int] = {}
         """Each entry's place, by what all the spellings of its page share."""
-        sites = [entry.page.partition("/")[0].removeprefix("www.") for entry in entries]
-        [(main_site, _)] = Counter(sites).most_common(1) or [("", 0)]
-        main_site = main_site or next((site for site in sites if site), "")
-        for entry, site in zip(entries, sites, strict=True):
-            if host:
-                self._add(entry if site else _on_host(entry, host))
-            elif site in ("", main_site) or settings.hosts:
-                self._add(_on_host(entry, "") if site else entry)
-            else:
-                self.problems.note(f"are left out, since they are not on {main_site}", entry.page)
+        self.entries = Entries(self._merged(self._on_host(entries.table, host)))
+        table = self.entries.table
+        self.pages, self.links = table["page"].alias("url"), table["link"]
+        self.available: Bools = table["available"].to_numpy()
+        self.pins: Floats = table["pin"].to_numpy()
+        self._texts = table["title"].fill_null("") + " " + table["tags"].str.replace_all("\n", " ")
 
-    def _add(self, entry: ListedPage) -> None:
-        place = self.places.setdefault(self._key(entry.page), len(self.entries))
-        if place == len(self.entries):
-            self.entries.append(entry)
-            return
-        self.problems.note("are the same page as an earlier row", entry.page)
-        first = self.entries[place]
-        chosen = entry if entry.available and not first.available else first
-        self.entries[place] = chosen._replace(pin=first.pin or entry.pin)
+    def _on_host(self, table: pl.DataFrame, host: str) -> pl.DataFrame:
+        """Give a host to the rows that lack one, or take it from all if the log names none."""
+        sites, urls = table["page"].str.extract(r"^(?:www\.)?([^/]*)"), pl.col("page", "link")
+        if host:
+            return table.with_columns(urls.str.replace("^/", f"{host}/".replace("$", "$$")))
+        if not self.settings.hosts:
+            [(main, _)] = Counter(sites).most_common(1) or [("", 0)]
+            main = main or next(filter(None, sites), "")
+            is_other = ~sites.is_in(["", main])
+            for page in table["page"].filter(is_other):
+                self.problems.note(f"are left out, since they are not on {main}", page)
+            table = table.filter(~is_other)
+        return table.with_columns(urls.str.replace("^[^/]+", ""))
+
+    def _merged(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Number the pages, and keep one row for each, with the first pin of any."""
+        places, key = self.places, self._key
+        place = pl.Series(
+            [places.setdefault(key(url), len(places)) for url in table["page"]], dtype=pl.Int64
+        )
+        if len(places) == len(table):
+            return table
+        for page in table["page"].filter(~place.is_first_distinct()):
+            self.problems.note("are the same page as an earlier row", page)
+        pin, table = pl.col("pin"), table.with_columns(place=place)
+        table = table.with_columns(pin.filter(pin > 0).first().over("place").fill_null(0))
+        table = table.sort("place", ~pl.col("available"), maintain_order=True)
+        return table.filter(pl.col("place").is_first_distinct()).drop("place")
 
     def __len__(self) -> int:
         return len(self.entries)
 
-    @cached_property
-    def pages(self) -> pl.Series:
-        return pl.Series("url", [entry.page for entry in self.entries], pl.String)
-
-    @cached_property
-    def available(self) -> Bools:
-        return np.array([entry.available for entry in self.entries], bool)
+    def text(self, url: str) -> str:
+        """Return a page's title and tags, which are empty if it is not listed."""
+        place = self.place(url)
+        return "" if place == NOT_LISTED else self._texts[place].rstrip()
 
     def place(self, url: str) -> int:
         """Return the place of a page's entry, or `NOT_LISTED`."""
         return self.places.get(self._key(url), NOT_LISTED)
 
     def places_of(self, urls: pl.Series) -> Ints:
-        return np.array([self.place(url) if url else NOT_LISTED for url in urls.to_list()], "i8")
+        return np.array([self.place(url) if url else NOT_LISTED for url in urls], "i8")
 
     def lists(self, urls: pl.Series) -> Bools:
         listed: Bools = self.places_of(urls) != NOT_LISTED

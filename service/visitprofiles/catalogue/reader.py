@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -16,7 +16,7 @@ from visitprofiles.catalogue.fetching import (
     origin_of,
     shown,
 )
-from visitprofiles.catalogue.formats import decompressed, read_rows
+from visitprofiles.catalogue.formats import CellRows, decompressed, read_rows
 from visitprofiles.catalogue.limits import CatalogueError
 from visitprofiles.catalogue.listing import Catalogue
 from visitprofiles.errors import UserError
@@ -52,7 +52,7 @@ class _Part(NamedTuple):
     """Once decompressed."""
     sitemaps: list[str]
     """The URLs that it names, if it is an index."""
-    rows: list[dict[str, Any]] | None = None
+    rows: CellRows | None = None
     """None once they have been used, since they take much room."""
 
 
@@ -147,11 +147,12 @@ def _parsed(document: Document, room: int) -> _Part:
 
 
 def _catalogue_of(parts: Iterable[_Part], foreign: list[str], settings: Settings) -> Catalogue:
-    rows: list[dict[str, Any]] = []
+    files: list[CellRows] = []
     for part in parts:
-        rows += part.rows or _parsed(part.document, limits.MAX_BYTES).rows or ()
-        if len(rows) > limits.MAX_ROWS:
+        files.append(part.rows or _parsed(part.document, limits.MAX_BYTES).rows or [])
+        if sum(map(len, files)) > limits.MAX_ROWS:
             raise limits.too_many_rows()
+    rows = files[0] if len(files) == 1 else [row for file in files for row in file]
     catalogue = Catalogue.of(rows, settings)
     for url in foreign:
         catalogue.problems.note("are left out, since they are sitemaps on other hosts", url)
@@ -167,14 +168,14 @@ def _looks_cut_short(new: Catalogue, data: bytes, old: Catalogue, old_data: byte
     if len(new.entries) >= len(old.entries):
         is_mid_line = old_data[len(data) : len(data) + 1].strip() and not data.endswith(b"\n")
         return bool(is_mid_line) and old_data.startswith(data)
-    pairs = zip(new.entries[:-1] or new.entries, old.entries, strict=False)
+    whole = new.entries.table["page"].head(max(len(new.entries) - 1, 1))
     is_mid_line = old_data.endswith(b"\n") and not data.endswith((b"\n", b"}"))
-    return all(mine.page == theirs.page for mine, theirs in pairs) and (
+    return whole.equals(old.entries.table["page"].head(len(whole))) and (
         2 * len(new.entries) < len(old.entries) or is_mid_line
     )
 
 
-def _why_empty(rows: list[dict[str, Any]], catalogue: Catalogue) -> CatalogueError:
+def _why_empty(rows: CellRows, catalogue: Catalogue) -> CatalogueError:
     if rows and not any(map(has_url_column, rows)):
         return CatalogueError("No row has a `url`.")
     for problem, examples in catalogue.problems.examples.items():

@@ -73,7 +73,7 @@ class CatalogueLoop:
         metrics, is_new = service.metrics, catalogue is not service.catalogue
         if is_new:
             await service.serve_catalogue(catalogue)
-            available = sum(entry.available for entry in catalogue.entries)
+            available = int(catalogue.entries.table["available"].sum())
             status = CatalogueStatus(pages=len(catalogue.entries), available=available)
             metrics.catalogue_pages.labels("true").set(available)
             metrics.catalogue_pages.labels("false").set(status.pages - available)

@@ -32,7 +32,7 @@ class Service:
         self.catalogue_status = CatalogueStatus() if wants_catalogue else None
         self.catalogue_tried = asyncio.Event()
         """Set once the first read has ended, however it did."""
-        self._no_catalogue = Catalogue([], settings) if wants_catalogue else None
+        self._no_catalogue = Catalogue.of([], settings) if wants_catalogue else None
         """Stands in until one is read, since any page could be sold out."""
         self.metrics = Metrics(lambda: self.model)
         self.health = Health(self.metrics)

@@ -36,8 +36,8 @@ def slug(url: str) -> str:
 
 def page_text(url: str, listing: Listing | None) -> str:
     """Return a page's slug, with its title and tags if a catalogue has them."""
-    if entry := listing and listing.entry(url):
-        return normalize("NFKC", " ".join([slug(url), entry.title or "", *entry.tags]))
+    if text := listing and listing.text(url):
+        return normalize("NFKC", f"{slug(url)} {text}")
     return slug(url)
 
 

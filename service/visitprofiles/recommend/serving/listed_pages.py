@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Floats, Ints
-from visitprofiles.catalogue import ListedPage, Listing
+from visitprofiles.catalogue import Listing
 from visitprofiles.profiles.pages.public_pages import holds_mail_address
 from visitprofiles.profiles.pages.words import page_words
 from visitprofiles.recommend.serving.similar_pages import TAG_MARK, WordVectors
@@ -21,7 +21,6 @@ class _Prepared:
     """What takes long and depends on the catalogue alone, so is done once for all models."""
 
     hashes: Ints
-    links: pl.Series
     nameable: Bools
     offered: Bools
     pinned: Ints
@@ -29,15 +28,14 @@ class _Prepared:
 
     @classmethod
     def of(cls, listing: Listing) -> Self:
-        pins = np.array([entry.pin for entry in listing.entries])
+        pins, tags = listing.pins, listing.entries.table["tags"]
         words = (
             # A whole tag is a word too, beside the words in it.
-            [*page_words(entry.page, listing), *(TAG_MARK + tag for tag in entry.tags)]
-            for entry in listing.entries
+            (*page_words(page, listing), *[TAG_MARK + tag for tag in lines.splitlines()])
+            for page, lines in zip(listing.pages, tags, strict=True)
         )
         return cls(
             hashes=page_hashes(listing.places),
-            links=pl.Series([entry.link for entry in listing.entries], dtype=pl.String),
             nameable=~holds_mail_address(listing.pages),
             offered=offered_entries(listing),
             pinned=np.argsort(pins, kind="stable")[np.count_nonzero(pins == 0) :],
@@ -56,8 +54,7 @@ class ListedPages:
     links: pl.Series
     sessions: Floats
     showable: Bools
-    entries: list[ListedPage | None]
-    """These five are by page number."""
+    """These four are by page number."""
     numbers: Ints
     """The number of each of the listing's entries."""
     pinned: Ints
@@ -81,12 +78,9 @@ class ListedPages:
         is_unnamed = urls.is_null().to_numpy()[numbers] & prepared.nameable & ~is_gone
         urls = urls.scatter(numbers[is_unnamed], listing.pages.filter(is_unnamed))
         is_named = urls.is_not_null().to_numpy()[numbers]
-        links = urls.clone().scatter(numbers[is_named], prepared.links.filter(is_named))
+        links = urls.clone().scatter(numbers[is_named], listing.links.filter(is_named))
         showable = np.zeros(len(urls), bool)
         showable[numbers] = prepared.offered & ~is_gone
-        entry_places = np.full(len(urls), len(listing))
-        entry_places[numbers] = np.arange(len(listing))
-        entries = [*map([*listing.entries, None].__getitem__, entry_places.tolist())]
         sessions = np.pad(pages.sessions, (0, added))
         pinned = numbers[prepared.pinned]
-        return cls(urls, links, sessions, showable, entries, numbers, pinned, prepared.vectors)
+        return cls(urls, links, sessions, showable, numbers, pinned, prepared.vectors)

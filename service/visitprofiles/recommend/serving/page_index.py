@@ -46,8 +46,6 @@ class PageIndex:
             is_main = pages.main_spellings(np.zeros(0, np.intp)) == np.arange(len(pages))
             urls, showable = pages.with_urls_of(is_main).urls, showable & is_main
         self._in_sections = showable.tobytes()
-        self.entries: Sequence[ListedPage | None] = [None] * len(pages)
-        """The catalogue's, by page number."""
         if listing is None:
             numbers: Ints = np.array(top(sessions * showable, tuning.SLUG_PAGES), np.int64)
             numbers, pinned = numbers[showable[numbers]], numbers[:0]
@@ -57,11 +55,12 @@ class PageIndex:
             listed = ListedPages.of(listing, pages, urls)
             urls, sessions, showable = listed.urls, listed.sessions, listed.showable
             numbers, pinned, vectors = listed.numbers, listed.pinned, listed.vectors
-            self.entries, links = listed.entries, listed.links
+            links = listed.links
         self.showable = showable
-        self.urls: list[str] = urls.fill_null("").to_list()
-        self.public = dict(zip(self.urls, range(len(self.urls)), strict=True))
-        self.public.pop("", None)
+        # Unlike `to_list`, iterating lets lookups in.
+        self.urls: list[str] = [*urls.fill_null("")]
+        self.public = {url: number for number, url in enumerate(self.urls) if url}
+        self._listing, self._listed_numbers = listing, numbers
         others = _OtherUrls(pages, self.urls, part_groups, skip_rules, listing, numbers)
         self._name_of_other = lru_cache(_CACHED_URLS)(others.name)
         self._number_of_other = lru_cache(_CACHED_URLS)(others.number)
@@ -75,7 +74,7 @@ class PageIndex:
         }
         self._is_hostless = self._hosts == [""]
         self._by_popularity = np.argsort(-sessions, kind="stable")
-        self.links: list[str] = self.urls if links is urls else links.fill_null("").to_list()
+        self.links: list[str] = self.urls if links.equals(urls) else [*links.fill_null("")]
         """What a list calls each page: a catalogue has the real URL."""
         order = _UrlOrder(urls, links, showable)
         self.places, self.allowed = order.places, lru_cache(_CACHED_FILTERS)(order.ranges)
@@ -111,19 +110,19 @@ class PageIndex:
         return name if number is None else self.links[number]
 
     def entry(self, url: str) -> ListedPage | None:
-        number = self.public.get(url)
-        return None if number is None else self.entries[number]
+        return self._listing.entry(url) if self._listing and url in self.public else None
 
     def named_pages(self, containing: str) -> list[str]:
-        text = decoded(containing).casefold()
-
-        def has_text(page: int) -> bool:
-            entry = self.entries[page]
-            return text in f"{decoded(self.urls[page])} {(entry and entry.title) or ''}".casefold()
-
-        pages = self._by_popularity.tolist()
-        urls = (self.urls[page] for page in (filter(has_text, pages) if text else pages))
-        return [url for url in urls if url and TOKEN not in url]
+        """Return the pages that may be named, busiest first, whose URL or title has that text."""
+        urls, pages = self.urls, self._by_popularity.tolist()
+        if text := decoded(containing).casefold():
+            titles = [""] * len(urls)
+            if self._listing:
+                listed = self._listing.entries.table["title"].fill_null("")
+                for page, title in zip(self._listed_numbers.tolist(), listed, strict=True):
+                    titles[page] = title
+            pages = [it for it in pages if text in f"{decoded(urls[it])} {titles[it]}".casefold()]
+        return [url for page in pages if (url := urls[page]) and TOKEN not in url]
 
     def section(self, url: str) -> int:
         """Return the row of the innermost folder with another page to show, or `NO_PAGE`."""
@@ -222,7 +221,7 @@ class _UrlOrder:
         keys = urls.str.extract(r"^(?:www\.)?([^/]*)") + " " + paths_of(links)
         shown = np.flatnonzero(showable & keys.is_not_null().to_numpy())
         shown = shown[keys.gather(shown).arg_sort().to_numpy()]
-        self._keys: list[str] = keys.gather(shown).to_list()
+        self._keys: list[str] = [*keys.gather(shown)]
         self.places = np.full(len(urls), -1, np.int32)
         self.places[shown] = np.arange(len(shown))
 

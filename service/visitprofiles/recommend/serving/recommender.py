@@ -159,7 +159,7 @@ class Recommender:
 
     def page_fields(self, page: int) -> dict[str, Any]:
         """Return the fields of a `Recommendation` that its page decides."""
-        entry = self.index.entries[page]
+        entry = self.index.entry(self.index.urls[page])
         title, image, fields = (
             (entry.title, entry.image, entry.fields) if entry else (None, None, {})
         )

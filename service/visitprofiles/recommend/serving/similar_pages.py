@@ -43,7 +43,7 @@ class WordVectors:
 
     @classmethod
     def of(cls, words_of_pages: Iterable[Sequence[str]]) -> Self:
-        words, table = table_of_words(list(words_of_pages))
+        words, table = table_of_words(words_of_pages)
         order = np.argsort(table.sum(axis=0), kind="stable")
         words, table = [words[word] for word in order.tolist()], table[:, order].sorted_indices()
         shares = table.sum(axis=0) / max(table.shape[0], 1)

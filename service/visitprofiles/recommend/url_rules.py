@@ -62,12 +62,6 @@ def host_of(url: str) -> str:
     return url.partition("/")[0]
 
 
-def on_host(urls: pl.Series, host: str) -> Bools:
-    """Mark the pages of `host`, with or without `www.`, and those that name none."""
-    is_own = urls.str.strip_prefix("www.").str.starts_with(f"{host.removeprefix('www.')}/")
-    return (is_own | urls.str.starts_with("/")).fill_null(False).to_numpy()
-
-
 def matches_rules(
     urls: pl.Series, settings: RecommendSettings, listing: Listing | None = None
 ) -> Bools:

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Floats, Ints
-from visitprofiles.kernels import kernel
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.profiles import tuning
+from visitprofiles.sessions.table import renumber
 
 
 def communities(graph: csr_array, start: Ints | None = None, resolution: float = 1.0) -> Ints:
@@ -47,10 +48,10 @@ def membership_table(labels: Ints, size: int, weights: Floats | None = None) -> 
 def _improve(graph: csr_array, labels: Ints, resolution: float) -> Ints:
     size = len(labels)
     degrees = np.asarray(graph.sum(axis=1), np.float64)
-    moved = labels.astype(np.int64)
+    moved = labels.astype(np.uint32)
     _move_nodes(
         graph.indptr.astype(np.int64),
-        graph.indices.astype(np.int32, copy=False),
+        graph.indices.astype(np.uint32),
         graph.data.astype(np.float64, copy=False),
         np.argsort(degrees, kind="stable"),
         degrees,
@@ -58,13 +59,14 @@ def _improve(graph: csr_array, labels: Ints, resolution: float) -> Ints:
         moved,
         np.bincount(moved, degrees, minlength=size).astype(np.float64),
         np.zeros(size),
+        np.empty(size + 1, np.uint32),
         tuning.LOUVAIN_MAX_SWEEPS,
         tuning.LOUVAIN_MAX_INSIDE_RATIO,
     )
-    return compact(moved)
+    return renumber(moved, size)[1].astype(np.int64)
 
 
-@kernel
+@byte_kernel
 def _move_nodes(
     offsets: Ints,
     neighbours: Ints,
@@ -75,23 +77,26 @@ def _move_nodes(
     labels: Ints,
     totals: Floats,  # the summed degrees of each community
     links: Floats,  # scratch: from the node in hand to each community
+    linked: Ints,  # scratch: those communities
     max_sweeps: int,
     max_inside_ratio: float,
 ) -> None:
     for _ in range(max_sweeps):
         moves = 0
         for node in order:
-            least = 0.0
-            for edge in range(offsets[node], offsets[node + 1]):
+            least, count = 0.0, 0
+            for edge in range(np.uint64(offsets[node]), np.uint64(offsets[node + 1])):
                 if neighbours[edge] == node:
                     least = weights[edge] / max_inside_ratio
                 else:
-                    links[labels[neighbours[edge]]] += weights[edge]
+                    label = linked[np.uint64(count)] = labels[neighbours[edge]]
+                    count += (links[label] == 0) & (weights[edge] > 0)
+                    links[label] += weights[edge]
             best = labels[node]
             totals[best] -= degrees[node]
             best_gain = links[best] - penalty * degrees[node] * totals[best] + 1e-9
-            for edge in range(offsets[node], offsets[node + 1]):
-                label = labels[neighbours[edge]]
+            for at in range(count):
+                label = linked[at]
                 gain = links[label] - penalty * degrees[node] * totals[label]
                 if links[label] > least and gain > best_gain:
                     best, best_gain = label, gain

@@ -10,7 +10,8 @@ import polars as pl
 from visitprofiles.catalogue import Catalogue, Listing
 from visitprofiles.model.site_model import Model
 from visitprofiles.model.withholding import with_names_of
-from visitprofiles.profiles import ProfileModel, fit_profiles
+from visitprofiles.profiles import ProfileModel
+from visitprofiles.profiles.fitting import ProfileFit
 from visitprofiles.profiles.identity import IdRegistry
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.serving.recommender import Recommender
@@ -41,19 +42,17 @@ def train(
 ) -> Model:
     """Return the next model. The same arguments give the same model."""
     previous = previous and with_names_of(previous, window.sessions.urls)
-    before, profiles = previous.profiles if previous else None, Future[ProfileModel]()
+    before, outline = previous.profiles if previous else None, Future[ProfileModel]()
     # The profiles take more memory, so they stay on this thread, which has the most to reuse.
-    with ThreadPoolExecutor(1, thread_name_prefix="recommender") as worker:
-        model = worker.submit(_train, window, profiles.result, previous, settings, catalogue)
+    with ThreadPoolExecutor(1, thread_name_prefix="training") as worker:
+        model = worker.submit(_train, window, outline.result, previous, settings, catalogue)
         try:
-            profiles.set_result(
-                fit_profiles(
-                    window, before, settings, now_ms=now_ms, registry=registry, catalogue=catalogue
-                )
-            )
+            fit = ProfileFit(window, before, settings, now_ms, None, registry, catalogue)
+            outline.set_result(fit.outline())
         finally:
-            profiles.cancel()  # After a failure, the worker must not wait for ever.
-        return model.result()
+            outline.cancel()  # After a failure, the worker must not wait for ever.
+        profiles = fit.described(worker)
+        return replace(model.result(), profiles=profiles)
 
 
 def train_on_profiles(

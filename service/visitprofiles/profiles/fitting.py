@@ -1,15 +1,17 @@
 """A whole profile fit: a window and the previous model to a new model."""
 
-from dataclasses import replace
+from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from visitprofiles.arrays import Floats
+from visitprofiles.arrays import Floats, sum_by
 from visitprofiles.catalogue import Catalogue, Listing
 from visitprofiles.profiles import tuning
-from visitprofiles.profiles.describing.context import Assignment, with_context
+from visitprofiles.profiles.describing.context import Assignment, VisitContext
 from visitprofiles.profiles.describing.labels import Labeller
 from visitprofiles.profiles.describing.page_usage import PageUsage
 from visitprofiles.profiles.describing.sample import ProfileSample, measure_separation
@@ -25,8 +27,16 @@ from visitprofiles.profiles.grouping.inputs import DistinctSessions, FitInputs
 from visitprofiles.profiles.grouping.partition import Partition
 from visitprofiles.profiles.history import extend_history
 from visitprofiles.profiles.identity import IdRegistry, drift, identify
-from visitprofiles.profiles.message import AlgorithmRun, History, ModelMessage, Part, WindowSummary
+from visitprofiles.profiles.message import (
+    AlgorithmRun,
+    History,
+    ModelMessage,
+    Part,
+    SubProfile,
+    WindowSummary,
+)
 from visitprofiles.profiles.model import ProfileModel, WarmStart
+from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.profiles.validity import ProfileChains, validate, verdict
 from visitprofiles.sessions import Window
 from visitprofiles.sessions.goals import Conversions
@@ -37,6 +47,19 @@ _Part = TypeVar("_Part", bound=Part)
 _EMPTY = "The window holds no sessions, so there are no profiles."
 _LIVE_ALGORITHMS = ("rfcmdd", "lfcmdd")
 """The service runs and reports both, whichever it serves."""
+
+
+@dataclass(frozen=True)
+class _Found:
+    inputs: FitInputs
+    served: Clustering
+    members: ProfileSample
+    usage: PageUsage
+    labeller: Labeller
+    overlap: Floats
+    """See `identify`."""
+    rng: np.random.Generator
+    """It drew the `members`, and goes on to draw among them."""
 
 
 def fit_profiles(
@@ -53,194 +76,227 @@ def fit_profiles(
     """Return the model of `window`, warm-started from `previous` and keeping its profile ids.
 
     `algorithm` overrules the setting, with any that `analyze` offers. `registry` gives the ids
-    to keep where there is no previous model. A model that is not `described` can recommend, and
-    no more: its message must not be published.
+    to keep where there is no previous model. A model that is not `described` is only an outline.
     """
-    before = previous.warm_start if previous else WarmStart(registry=registry or IdRegistry())
-    message = ModelMessage(
-        version=max(previous.message.version + 1 if previous else 0, now_ms),
-        created_at=_datetime(now_ms),
-        window=_summarise(window),
-        algorithm=algorithm or settings.algorithm,
-        warm_started=False,
-        objective=None,
-        hierarchy=before.hierarchy.kind if before.hierarchy else "paths",
-        unassigned_share=0,
-        drift=None,
-        profiles=[],
-        validity=verdict([], 0, 0, None),
-        changes=[],
-        runs=[],
-        notes=[] if len(window.sessions) else [_EMPTY],
-    )
-    # A goal's pages, and all that follows them, must not decide whose rate it counts for.
-    conversions = Conversions.of(window.sessions, window.goal_hits, settings.timeout_ms)
-    if len(conversions.before):
-        fitted = replace(window, sessions=conversions.before)
-        listing = catalogue.for_sessions(window.sessions) if catalogue else None
-        message, warm_start, seconds, assignment = _fit(
-            fitted, message, previous, before, settings, now_ms, listing, described
-        )
-    else:
-        no_overlap = np.zeros((len(before.registry.present) + 1, 1))
-        registry, changes = identify(before.registry, no_overlap, [])
-        message, seconds, assignment = _updated(message, changes=changes), {}, None
-        warm_start = replace(before, served=Partition(), registry=registry)
+    fit = ProfileFit(window, previous, settings, now_ms, algorithm, registry, catalogue)
     if not described:
-        return ProfileModel(message, History(), warm_start)
-    history = extend_history(previous.history if previous else History(), message)
-    labels = assignment.labels if assignment and not window.live else None
-    model = ProfileModel(message, history, warm_start, seconds, labels)
-    return replace(model, message=with_context(model, window, conversions, assignment, settings))
+        return fit.outline(labelled=False)
+    with ThreadPoolExecutor(1) as worker:
+        return fit.described(worker)
 
 
-def _fit(
-    window: Window,
-    blank: ModelMessage,
-    previous: ProfileModel | None,
-    before: WarmStart,
-    settings: ProfileSettings,
-    now_ms: int,
-    listing: Listing | None,
-    described: bool,
-) -> tuple[ModelMessage, WarmStart, dict[str, float], Assignment]:
-    """Return the `blank` message filled in, the next warm start, each algorithm's seconds, and
-    each session's profile.
-    """
+class ProfileFit:
+    """Making one finds the profiles and their ids. Describing them takes about as long again."""
 
-    def new_rng() -> np.random.Generator:
-        # Each step starts afresh, so that none depends on how many draws another made.
-        return np.random.default_rng(settings.seed)
-
-    # 1. Weigh the sessions, and choose what makes pages alike.
-    partitions = [*before.partitions.values(), *before.sub_profiles.values()]
-    earlier = [medoid for partition in partitions for medoid in partition.medoids]
-    inputs = FitInputs.of_window(
-        window,
-        before.hierarchy,
-        earlier,
-        settings,
-        new_rng(),
-        before.searched,
-        listing,
-        before.fits,
-    )
-
-    # 2. Cluster them.
-    algorithm = blank.algorithm
-    served = run_algorithm(algorithm, inputs, before.partitions.get(algorithm), settings, new_rng())
-    assignment = Assignment(served.labels, inputs.window_pages)
-
-    # 3. Give the profiles the ids of the previous model's.
-    rng = new_rng()
-    members = ProfileSample.of(inputs, served, rng)
-    usage = PageUsage.of(members, inputs.window_pages)
-    overlap = _overlap(inputs.distinct, members, before)
-    signatures = [usage.signature(rows) for rows in members.rows]
-    registry, changes = identify(before.registry, overlap, signatures, lasting=window.live)
-    ids, least = registry.ids, settings.min_page_visitors
-    warm_start = WarmStart(
-        partitions={algorithm: served.partition},
-        served=served.partition,
-        hierarchy=inputs.hierarchy,
-        registry=registry,
-        searched=inputs.searched if ids else None,
-        fuzzifier=settings.fuzzifier,
-        repeats=settings.count_repeats,
-        fits=before.fits + 1,
-    )
-    if not described:
-        outlines = outline_profiles(served.labels, ids, members, usage)
-        return blank.model_copy(update={"profiles": outlines}), warm_start, {}, assignment
-
-    # 4. Test whether they differ, and see what the other algorithms make of the window.
-    chains = ProfileChains.of(inputs, served.labels, served.n_profiles)
-    runs, reports = {algorithm: served}, [_report(algorithm, served, chains, inputs)]
-    for name in _LIVE_ALGORITHMS if window.live else ():
-        if name != algorithm:
-            start = before.partitions.get(name, Partition())
-            sample = inputs.sample(tuning.COMPARED_SESSIONS, start.medoids, new_rng())
-            runs[name] = run = run_algorithm(name, sample, start, settings, new_rng())
-            own_chains = ProfileChains.of(sample, run.labels, run.n_profiles)
-            reports.append(_report(name, run, own_chains, sample))
-    validity, held_out_test = validate(
-        algorithm, inputs, served, before.held_out_test, settings, now_ms, new_rng()
-    )
-
-    # 5. Describe them.
-    profiles, parts, sub_profiles = [], [], {}
-    if ids:
-        separation = measure_separation(
-            inputs.distinct.dissimilarity, members, served.memberships, rng
+    def __init__(
+        self,
+        window: Window,
+        previous: ProfileModel | None,
+        settings: ProfileSettings,
+        now_ms: int,
+        algorithm: str | None = None,
+        registry: IdRegistry | None = None,
+        catalogue: Catalogue | None = None,
+    ) -> None:
+        self._window, self._previous, self._settings = window, previous, settings
+        self._now_ms, self._algorithm = now_ms, algorithm or settings.algorithm
+        before = previous.warm_start if previous else WarmStart(registry=registry or IdRegistry())
+        self._before = before
+        # A goal's pages, and all that follows them, must not decide whose rate it counts for.
+        self._conversions = Conversions.of(window.sessions, window.goal_hits, settings.timeout_ms)
+        self._fitted = replace(window, sessions=self._conversions.before)
+        self._found: _Found | None = None
+        if len(self._fitted.sessions):
+            listing = catalogue.for_sessions(window.sessions) if catalogue else None
+            self._found = found = self._find(listing)
+            overlap = found.overlap
+            signatures = [found.usage.signature(rows) for rows in found.members.rows]
+        else:
+            overlap, signatures = np.zeros((len(before.registry.present) + 1, 1)), []
+        registry, changes = identify(before.registry, overlap, signatures, lasting=window.live)
+        self._warm_start = self._next_warm_start(registry)
+        self._blank = ModelMessage(
+            version=max(previous.message.version + 1 if previous else 0, now_ms),
+            created_at=_datetime(now_ms),
+            window=_summarise(window),
+            algorithm=self._algorithm,
+            warm_started=False,
+            objective=None,
+            hierarchy=(self._warm_start.hierarchy or Hierarchy()).kind,
+            unassigned_share=0,
+            drift=None,
+            profiles=[],
+            validity=verdict([], 0, 0, None),
+            changes=changes,
+            runs=[],
+            notes=[] if len(window.sessions) else [_EMPTY],
         )
-        labeller = Labeller(usage, inputs.hierarchy)
-        had, parts_had = _earlier_labels(previous)
-        names = labeller.labels(members.rows, [had.get(id_, []) for id_ in ids])
-        for id_, rows in zip(ids, members.rows, strict=True):
-            start = before.sub_profiles.get(id_, Partition())
-            found, sub_profiles[id_] = find_sub_profiles(
-                inputs.distinct, members, rows, start, labeller, parts_had.get(id_, []), least, rng
+
+    def outline(self, *, labelled: bool = True) -> ProfileModel:
+        """Return a model that can assign sessions and recommend. Its message is not complete."""
+        profiles, ids = [], self._warm_start.registry.ids
+        if found := self._found:
+            names = self._names if labelled else [""] * len(ids)
+            profiles = outline_profiles(ids, names, found.members, found.usage)
+        message = self._blank.model_copy(update={"profiles": profiles})
+        return ProfileModel(message, History(), self._warm_start)
+
+    def described(self, worker: Executor) -> ProfileModel:
+        """Return the whole model. `worker` takes a share of the work."""
+        found, outline = self._found, ProfileModel(self._blank, History(), self._warm_start)
+        assignment = found and Assignment(found.served.labels, found.inputs.window_pages)
+        arguments = outline, self._window, self._conversions, assignment, self._settings
+        context = worker.submit(VisitContext.of, *arguments)
+        message, warm_start, seconds = (
+            self._describe(found, worker) if found else (self._blank, self._warm_start, {})
+        )
+        history = extend_history(self._previous.history if self._previous else History(), message)
+        labels = found.served.labels if found and not self._window.live else None
+        return ProfileModel(
+            context.result().added_to(message), history, warm_start, seconds, labels
+        )
+
+    def _new_rng(self) -> np.random.Generator:
+        """Each step starts afresh, so that none depends on how many draws another made."""
+        return np.random.default_rng(self._settings.seed)
+
+    def _find(self, listing: Listing | None) -> _Found:
+        before, settings = self._before, self._settings
+        partitions = [*before.partitions.values(), *before.sub_profiles.values()]
+        earlier = [medoid for partition in partitions for medoid in partition.medoids]
+        inputs = FitInputs.of_window(
+            self._fitted,
+            before.hierarchy,
+            earlier,
+            settings,
+            self._new_rng(),
+            before.searched,
+            listing,
+            before.fits,
+        )
+        start, rng = before.partitions.get(self._algorithm), self._new_rng()
+        served = run_algorithm(self._algorithm, inputs, start, settings, self._new_rng())
+        members = ProfileSample.of(inputs, served, rng)
+        overlap = _overlap(inputs.distinct, members, before)
+        usage = PageUsage.of(members, inputs.window_pages)
+        return _Found(
+            inputs, served, members, usage, Labeller(usage, inputs.hierarchy), overlap, rng
+        )
+
+    def _next_warm_start(self, registry: IdRegistry) -> WarmStart:
+        if not (found := self._found):
+            return replace(self._before, served=Partition(), registry=registry)
+        return WarmStart(
+            partitions={self._algorithm: found.served.partition},
+            served=found.served.partition,
+            hierarchy=found.inputs.hierarchy,
+            registry=registry,
+            searched=found.inputs.searched if registry.ids else None,
+            fuzzifier=self._settings.fuzzifier,
+            repeats=self._settings.count_repeats,
+            fits=self._before.fits + 1,
+        )
+
+    @cached_property
+    def _names(self) -> list[str]:
+        assert self._found
+        had = self._previous.history.labels if self._previous else {}
+        earlier = [[had[id_]] if id_ in had else [] for id_ in self._warm_start.registry.ids]
+        return self._found.labeller.labels(self._found.members.rows, earlier)
+
+    def _describe(
+        self, found: _Found, worker: Executor
+    ) -> tuple[ModelMessage, WarmStart, dict[str, float]]:
+        """Return the message, the next warm start, and each algorithm's seconds."""
+        inputs, served, before, settings = found.inputs, found.served, self._before, self._settings
+        ids, algorithm = self._warm_start.registry.ids, self._algorithm
+        chains = ProfileChains.of(inputs, served.labels, served.n_profiles)
+        arguments = before.held_out_test, settings, self._now_ms, self._new_rng()
+        test = worker.submit(validate, algorithm, inputs, served, *arguments)
+        others = [it for it in _LIVE_ALGORITHMS if it != algorithm and self._window.live]
+        compared = {name: worker.submit(self._compare, name, inputs) for name in others}
+
+        profiles, sub_profiles, figures = [], {}, {}
+        if ids:
+            measure, members = inputs.distinct.dissimilarity, found.members
+            separation = measure_separation(measure, members, served.memberships, found.rng)
+            parts, sub_profiles = self._sub_profiles(found)
+            profiles = summarise_profiles(
+                self._fitted,
+                inputs,
+                served.labels,
+                chains,
+                ids,
+                self._names,
+                members,
+                found.usage,
+                separation,
+                parts,
+                settings.min_page_visitors,
             )
-            parts.append(found)
-        profiles = summarise_profiles(
-            window,
-            inputs,
-            served.labels,
-            chains,
-            ids,
-            names,
-            members,
-            usage,
-            separation,
-            parts,
-            least,
+            figures = {
+                "silhouette": separation.silhouette,
+                "indistinct_pairs": chains.indistinct_pairs(ids),
+                **chains.figures(),
+            }
+
+        validity, held_out_test = test.result()
+        runs = {algorithm: (served, _report(algorithm, served, chains, inputs))}
+        runs |= {name: each.result() for name, each in compared.items()}
+        message = _updated(
+            self._blank,
+            warm_started=served.warm_started,
+            objective=served.objective,
+            unassigned_share=runs[algorithm][1].unassigned_share,
+            drift=drift(found.overlap, before.registry.ids, ids) if before.fits else None,
+            profiles=profiles,
+            validity=_updated(validity, **figures),
+            runs=[report for _, report in runs.values()],
+            notes=notes_on(self._fitted, inputs, served.n_profiles, settings),
         )
-        validity = _updated(
-            validity,
-            silhouette=separation.silhouette,
-            indistinct_pairs=chains.indistinct_pairs(ids),
-            **chains.figures(),
+        warm_start = replace(
+            self._warm_start,
+            partitions={name: run.partition for name, (run, _) in runs.items()},
+            sub_profiles=sub_profiles,
+            held_out_test=held_out_test,
         )
+        return message, warm_start, {name: run.seconds for name, (run, _) in runs.items()}
 
-    message = _updated(
-        blank,
-        warm_started=served.warm_started,
-        objective=served.objective,
-        hierarchy=inputs.hierarchy.kind,
-        unassigned_share=reports[0].unassigned_share,
-        drift=drift(overlap, before.registry.ids, ids) if before.fits else None,
-        profiles=profiles,
-        validity=validity,
-        changes=changes,
-        runs=reports,
-        notes=notes_on(window, inputs, served.n_profiles, settings),
-    )
-    warm_start = replace(
-        warm_start,
-        partitions={name: run.partition for name, run in runs.items()},
-        sub_profiles=sub_profiles,
-        held_out_test=held_out_test,
-    )
-    return message, warm_start, {name: run.seconds for name, run in runs.items()}, assignment
+    def _sub_profiles(self, found: _Found) -> tuple[list[list[SubProfile]], dict[int, Partition]]:
+        """Return each profile's parts, and by its id their next warm start."""
+        earlier = self._previous.message.profiles if self._previous else []
+        had = {it.id: [part.label for part in it.sub_profiles] for it in earlier}
+        parts, partitions = [], {}
+        for id_, rows in zip(self._warm_start.registry.ids, found.members.rows, strict=True):
+            own, partitions[id_] = find_sub_profiles(
+                found.inputs.distinct,
+                found.members,
+                rows,
+                self._before.sub_profiles.get(id_, Partition()),
+                found.labeller,
+                had.get(id_, []),
+                self._settings.min_page_visitors,
+                found.rng,
+            )
+            parts.append(own)
+        return parts, partitions
 
-
-def _earlier_labels(previous: ProfileModel | None) -> tuple[dict[int, list[str]], ...]:
-    """Return by id the last label of each recent profile, and those of its sub-profiles."""
-    if previous is None:
-        return {}, {}
-    return (
-        {id_: [label] for id_, label in previous.history.labels.items()},
-        {it.id: [part.label for part in it.sub_profiles] for it in previous.message.profiles},
-    )
+    def _compare(self, algorithm: str, inputs: FitInputs) -> tuple[Clustering, AlgorithmRun]:
+        """Run an algorithm that is only reported."""
+        start = self._before.partitions.get(algorithm, Partition())
+        sample = inputs.sample(tuning.COMPARED_SESSIONS, start.medoids, self._new_rng())
+        run = run_algorithm(algorithm, sample, start, self._settings, self._new_rng())
+        chains = ProfileChains.of(sample, run.labels, run.n_profiles)
+        return run, _report(algorithm, run, chains, sample)
 
 
 def _overlap(distinct: DistinctSessions, members: ProfileSample, before: WarmStart) -> Floats:
     """Return the sessions by the previous model's profile (rows) and the new one's (columns)."""
     objects, of_member = np.unique(members.objects, return_inverse=True)
     labels = MedoidClassifier.of(distinct, before.served, before.fuzzifier).labels(objects)
-    overlap = np.zeros((len(before.registry.present) + 1, members.n_profiles + 1))
-    np.add.at(overlap, (labels[of_member], members.labels), members.weights)
-    return overlap
+    shape = len(before.registry.present) + 1, members.n_profiles + 1
+    cells = labels[of_member] * shape[1] + members.labels
+    return sum_by(cells, members.weights, shape[0] * shape[1]).reshape(shape)
 
 
 def _report(

@@ -86,7 +86,7 @@ class ProfileModel:
     def session_labels(self, sessions: Sessions) -> Ints:
         """Return each session's place in `message.profiles`, or their number for none."""
         if not (len(sessions) and self.warm_start.served.n_profiles):
-            return np.full(len(sessions), len(self.message.profiles))
+            return np.full(len(sessions), len(self.warm_start.registry.present))
         classifier, of_session = self._prepared(sessions)
         return classifier.labels(np.arange(of_session.max() + 1))[of_session]
 

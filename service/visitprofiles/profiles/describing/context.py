@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -29,30 +29,45 @@ class Assignment(NamedTuple):
     window_pages: WindowPages
 
 
-def with_context(
-    model: ProfileModel,
-    window: Window,
-    conversions: Conversions,
-    assignment: Assignment | None,
-    settings: ProfileSettings,
-) -> ModelMessage:
-    """Return the model's message, completed. `assignment` is of `conversions.before`, if any."""
-    message, visits = model.message, _Visits(window, conversions, settings)
-    fields: dict[str, Any] = {
-        "audiences": _audiences(model, visits, assignment, settings),
-        "notes": message.notes + _notes(window, conversions, settings),
-    }
-    if len(window.sessions):
-        unassigned = len(message.profiles)
-        of_session = np.full(len(window.sessions), unassigned)
-        if assignment:
-            of_session[conversions.has_before] = assignment.labels
-        of_failed = model.session_labels(window.errors.failed)
-        *each, _, whole = visits.describe(unassigned + 1, of_session, of_failed, of_session)
-        pairs = zip(message.profiles, each, strict=True)
-        fields["profiles"] = [profile.model_copy(update=own) for profile, own in pairs]
-        fields["window"] = message.window.model_copy(update=whole)
-    return message.model_copy(update=fields)
+@dataclass(frozen=True)
+class VisitContext:
+    """The fields that the message gains."""
+
+    of_profiles: list[dict[str, Any]]
+    of_window: dict[str, Any]
+    audiences: list[Audience]
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        model: ProfileModel,
+        window: Window,
+        conversions: Conversions,
+        assignment: Assignment | None,
+        settings: ProfileSettings,
+    ) -> Self:
+        """`assignment` is of `conversions.before`, if any. The model's message is not read."""
+        visits, each, whole = _Visits(window, conversions, settings), [], {}
+        if len(window.sessions):
+            unassigned = len(model.warm_start.registry.present)
+            of_session = np.full(len(window.sessions), unassigned)
+            if assignment:
+                of_session[conversions.has_before] = assignment.labels
+            of_failed = model.session_labels(window.errors.failed)
+            *each, _, whole = visits.describe(unassigned + 1, of_session, of_failed, of_session)
+        audiences = _audiences(model, visits, assignment, settings)
+        return cls(each, whole, audiences, _notes(window, conversions, settings))
+
+    def added_to(self, message: ModelMessage) -> ModelMessage:
+        pairs = zip(message.profiles, self.of_profiles, strict=True)
+        fields = {
+            "profiles": [profile.model_copy(update=own) for profile, own in pairs],
+            "window": message.window.model_copy(update=self.of_window),
+            "audiences": self.audiences,
+            "notes": message.notes + self.notes,
+        }
+        return message.model_copy(update=fields)
 
 
 @dataclass(frozen=True)

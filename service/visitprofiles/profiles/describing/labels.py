@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress, count
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -77,10 +78,15 @@ class Labeller:
     @cached_property
     def is_hub(self) -> Bools:
         """Marks the traits that are hubs."""
-        hubs, usage = self.hierarchy.hubs, self.usage
-        is_hub = np.array([name in hubs for name in usage.names], bool)
-        is_hub[usage.n_pages :] = False
+        is_hub = np.fromiter(map(self.hierarchy.hubs.__contains__, self.usage.names), bool)
+        is_hub[self.usage.n_pages :] = False
         return is_hub
+
+    @cached_property
+    def hubs_viewed(self) -> Floats:
+        """How many each session viewed."""
+        counts: Floats = self.usage.viewed @ self.is_hub.astype(np.float32)
+        return counts
 
     @cached_property
     def is_undated(self) -> Bools:
@@ -203,20 +209,21 @@ class _Group:
 
     @cached_property
     def _merits(self) -> Floats:
-        n_pages = self._usage.n_pages
+        usage, merits = self._usage, np.zeros(len(self.shares))
+        common = np.flatnonzero(self.shares >= tuning.LABEL_MIN_SHARE.to_stay)
         # What others view as much says little, but is better than nothing.
-        merits = np.maximum(self._excess, self.shares / 100)
-        merits *= self.shares >= tuning.LABEL_MIN_SHARE.to_stay
-        if (is_hub := self.labeller.is_hub).any():
+        merits[common] = np.maximum(self._excess[common], self.shares[common] / 100)
+        if len(hubs := common[self.labeller.is_hub[common]]):
             # Hubs count only in sessions of nothing else, so they do not explain any others.
-            goes_on = self._usage.sizes[self.rows] > self._viewed @ is_hub.astype(np.float32)
-            merits *= ~is_hub | (goes_on.mean() < 0.5)
-        merits[n_pages:] *= (
+            goes_on = usage.sizes[self.rows] > self.labeller.hubs_viewed[self.rows]
+            merits[hubs] *= goes_on.mean() < 0.5
+        sections = common[common >= usage.n_pages]
+        merits[sections] *= (
             tuning.LABEL_SECTION_FACTOR
-            * np.minimum(self._owned[n_pages:] / tuning.LABEL_SECTION_OWNED, 1)
-            * (self.shares[n_pages:] > 0.5)
-            * (self._excess[n_pages:] > 0.25)
-            * self.labeller.is_undated
+            * np.minimum(self._owned(sections) / tuning.LABEL_SECTION_OWNED, 1)
+            * (self.shares[sections] > 0.5)
+            * (self._excess[sections] > 0.25)
+            * self.labeller.is_undated[sections - usage.n_pages]
         )
         return merits
 
@@ -225,7 +232,7 @@ class _Group:
         if not places:
             return []
         (name, first), *others = places.items()
-        if min(self._excess[first], self._owned[first]) < tuning.LABEL_ONE_NAME:
+        if min(self._excess[first], self._owned(first)) < tuning.LABEL_ONE_NAME:
             for second_name, second in others:
                 is_nested = _nested(self._usage.name(first), self._usage.name(second))
                 if not is_nested and self._merits[second] >= self._merits[first] / 2:
@@ -272,7 +279,8 @@ class _Group:
     @cached_property
     def _home_only(self) -> float:
         """The share of its sessions that viewed a home page and no other."""
-        usage, busiest = self._usage, top(self._page_shares, 1)
+        usage, shares = self._usage, self._page_shares
+        busiest = [int(shares.argmax())] if shares.any() else []
         if not any(map(self.labeller.is_home, busiest)):
             return 0
         is_alone = self._viewed[:, busiest].toarray()[:, 0] * (usage.sizes[self.rows] == 1)
@@ -287,11 +295,9 @@ class _Group:
         """How much more of it has each trait than of the rest."""
         return (self.shares - self.whole) / (1 - self.size) if self.size < 0.999 else self.shares
 
-    @cached_property
-    def _owned(self) -> Floats:
-        """Its share of the sessions that have each trait."""
-        owned: Floats = self.size * self.shares / np.maximum(self.whole, 1e-9)
-        return owned
+    def _owned(self, traits: Ints | int) -> Any:
+        """Return its share of the sessions that have each of these traits."""
+        return self.size * self.shares[traits] / np.maximum(self.whole[traits], 1e-9)
 
     @cached_property
     def _viewed(self) -> csr_array:

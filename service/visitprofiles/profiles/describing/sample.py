@@ -26,7 +26,8 @@ class ProfileSample:
     """How many of the window's sessions each stands for."""
     objects: Ints
     """Each one's position among the distinct sessions."""
-    n_profiles: int
+    sizes: Ints
+    """How many of the window's sessions each profile has."""
 
     @classmethod
     def of(cls, inputs: FitInputs, run: Clustering, rng: np.random.Generator) -> Self:
@@ -40,8 +41,12 @@ class ProfileSample:
         totals = np.bincount(labels, weights)[labels[kept]]
         scale = totals / np.bincount(labels[kept], weights[kept])[labels[kept]]
         return cls(
-            sessions.take(kept), labels[kept], weights[kept] * scale, objects[kept], n_profiles
+            sessions.take(kept), labels[kept], weights[kept] * scale, objects[kept], counts[:-1]
         )
+
+    @property
+    def n_profiles(self) -> int:
+        return len(self.sizes)
 
     @cached_property
     def rows(self) -> Sequence[Ints]:

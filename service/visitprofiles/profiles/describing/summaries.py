@@ -91,14 +91,14 @@ def summarise_profiles(
 
 
 def outline_profiles(
-    labels: Ints, ids: Sequence[int], members: ProfileSample, usage: PageUsage
+    ids: Sequence[int], names: Sequence[str], members: ProfileSample, usage: PageUsage
 ) -> list[Profile]:
     """Return profiles with only the fields that a recommender is built from."""
     return [
         Profile.model_construct(  # type: ignore[call-arg]
-            id=id_, label="", sessions=int(size), pages=usage.pages(usage.shares(rows), _PAGES)
+            id=id_, label=name, sessions=int(size), pages=usage.pages(usage.shares(rows), _PAGES)
         )
-        for id_, rows, size in zip(ids, members.rows, np.bincount(labels), strict=False)
+        for id_, name, rows, size in zip(ids, names, members.rows, members.sizes, strict=True)
     ]
 
 

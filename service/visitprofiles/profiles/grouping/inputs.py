@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Self, TypeAlias
 
@@ -106,7 +107,7 @@ class FitInputs:
     sessions: Sessions
     window_pages: WindowPages
     hierarchy: Hierarchy
-    categories: Categories
+    category_rules: Sequence[str]
     distinct: DistinctSessions
     weights: Floats
     """What each session counts for in shares and summaries."""
@@ -128,11 +129,12 @@ class FitInputs:
         earlier: Iterable[Medoid],
         settings: ProfileSettings,
     ) -> Self:
-        categories = categorise(window_pages, hierarchy, settings.category)
         distinct = DistinctSessions.of(
             sessions, window_pages, hierarchy, earlier, repeats=settings.count_repeats
         )
-        return cls(sessions, window_pages, hierarchy, categories, distinct, weights, fit_weights)
+        return cls(
+            sessions, window_pages, hierarchy, settings.category, distinct, weights, fit_weights
+        )
 
     @classmethod
     def of_window(
@@ -154,11 +156,8 @@ class FitInputs:
         weights = visitor_weights(sessions, max_visitor_sessions(sessions))
         fit_weights = _with_recency(sessions, weights) if window.live else weights
         sketch = WindowSketch.of(sessions, fit_weights, settings)
-        if previous and searched and sketch.is_like(searched, settings):
-            hierarchy, sketch = previous, searched
-        elif (
-            previous and previous.kind == "paths" and searched and _may_wait(sketch, searched, fits)
-        ):
+        is_settled = bool(previous and searched and sketch.is_like(searched, settings))
+        if previous and (is_settled or _may_wait(previous, sketch, searched, fits)):
             hierarchy = previous
         else:
             hierarchy = choose_hierarchy(
@@ -166,7 +165,11 @@ class FitInputs:
             )
         hierarchy = replace(hierarchy, listing=listing)
         inputs = cls.of(sessions, window_pages, hierarchy, weights, fit_weights, earlier, settings)
-        return replace(inputs, searched=sketch, is_settled=sketch is searched)
+        return replace(inputs, searched=searched if is_settled else sketch, is_settled=is_settled)
+
+    @cached_property
+    def categories(self) -> Categories:
+        return categorise(self.window_pages, self.hierarchy, self.category_rules)
 
     def sample(self, size: int, earlier: Sequence[Medoid], rng: np.random.Generator) -> Self:
         """Return about `size` of the sessions, with weights under which they stand for all."""
@@ -182,11 +185,14 @@ class FitInputs:
         )
 
 
-def _may_wait(sketch: WindowSketch, searched: WindowSketch, fits: int) -> bool:
+def _may_wait(
+    hierarchy: Hierarchy, sketch: WindowSketch, searched: WindowSketch | None, fits: int
+) -> bool:
     """Return whether the check that paths suffice can be left to a later fit."""
+    if not (hierarchy.kind == "paths" and searched and fits % tuning.PATHS_CHECK_FITS):
+        return False
     return (
-        fits % tuning.PATHS_CHECK_FITS > 0
-        and sketch.conditions == searched.conditions
+        sketch.conditions == searched.conditions
         and searched.sessions >= tuning.PATHS_CHECK_SESSIONS
         and abs(sketch.sessions / searched.sessions - 1) < tuning.PATHS_CHECK_GROWTH
     )

@@ -137,7 +137,8 @@ class _PageTerms:
         counts = np.zeros((len(urls), len(medoids)), np.float32)
         np.add.at(counts, (medoids.pages, medoids.owners), 1 / medoids.norms[medoids.owners])
         self._counts = dict(zip(urls, map(bytes, counts), strict=True))
-        self._depths: dict[int, dict[PagePath, bytes]] = {}
+        depths = {len(path) for path in self._paths}  # So that few lookups need wait for one.
+        self._depths = {depth: self._similarities_at_depth(depth) for depth in depths}
 
     def of(self, url: str) -> bytes:
         """Return `[similarity, medoid]`."""

@@ -26,7 +26,7 @@ class SortedRows:
     """
 
     def __init__(self, rows: pl.DataFrame) -> None:
-        self._empty = rows.clear()
+        self._empty = self._frame = rows.clear()
         self._columns = _columns_of(self._empty)
         self._zero_columns = set(self._columns)
         """Most sites have a few. They all share one block of memory."""
@@ -46,17 +46,17 @@ class SortedRows:
     def remove(self, condition: pl.Expr) -> pl.DataFrame:
         """Remove the rows that meet a condition, and return them."""
         rows = self.frame()
-        self._is_kept = ~rows.select(condition).to_series().to_numpy()
+        # As bytes, since polars keeps the interpreter lock while it unpacks bits.
+        self._is_kept = rows.select(condition.cast(pl.UInt8)).to_series().to_numpy() == 0
         return rows[np.flatnonzero(~self._is_kept)]
 
     def frame(self) -> pl.DataFrame:
         if self._arrived or not self._is_kept.all():
             self._merge()
-        page = pl.Series(self._columns["page"]).cat.to(self._empty.schema["page"])
-        return pl.DataFrame(self._columns | {"page": page})
+        return self._frame
 
     def _merge(self) -> None:
-        columns, is_kept = self._columns, self._is_kept
+        columns, is_kept, self._frame = self._columns, self._is_kept, self._empty
         new, self._arrived = _joined([_columns_of(self._empty), *self._arrived]), []
         order = stable_order(new["time_ms"])
         order = order.take(stable_order(new["visitor"].take(order)))
@@ -76,6 +76,8 @@ class SortedRows:
                 columns[name] = merged = np.empty(size, old.dtype)
                 merged[is_old], merged[places] = old[is_kept], new.pop(name).take(order)
         self._is_kept = np.ones(size, bool)
+        page = pl.Series(columns["page"]).cat.to(self._empty.schema["page"])
+        self._frame = pl.DataFrame(columns | {"page": page})
 
 
 def _columns_of(rows: pl.DataFrame) -> _Columns:

@@ -208,7 +208,7 @@ def open_rows(views: pl.DataFrame, since_ms: int) -> Ints:
 
 def open_pages(views: pl.DataFrame, rows: Ints) -> pl.Series:
     """Return the pages of `rows` as an open session has them."""
-    pages = views["page"][rows]
+    pages = views["page"].rechunk()[rows]
     is_reported = views["flags"].to_numpy()[rows] & Flag.REPORTED.value > 0
     if is_reported.any():
         return (pages + REPORTED_SUFFIX).zip_with(pl.Series(is_reported), pages)

@@ -39,6 +39,10 @@ def written(folder, *contents):
     return paths, [path.write_bytes(data) for path, data in zip(paths, contents, strict=True)]
 
 
+def statuses(paths):
+    return [(path, path.stat()) for path in paths]
+
+
 def lines_of(batches):
     return b"\n".join(block for batch in batches for block in batch).split()
 
@@ -57,14 +61,25 @@ def test_stretches_hold_each_line_once_wherever_they_are_cut(kind, tmp_path, mon
     expected, line_end = lines_of(read_lines(paths, settings=SETTINGS)), LOG.index("\n")
     for cuts in [(1, 2), (line_end, line_end + 1), (300, sizes[0] + 301), (sizes[0], sizes[0] + 1)]:
         bounds = pairwise([0, *cuts, sum(sizes)])
-        stretches = [read_stretch(paths, sizes, *each, SETTINGS, int) for each in bounds]
+        stretches = [read_stretch(statuses(paths), *each, SETTINGS, int) for each in bounds]
         assert lines_of(batch for stretch in stretches for batch in stretch) == expected
 
 
 def test_a_stretch_that_meets_a_later_w3c_header_is_refused(tmp_path):
     paths, (size,) = written(tmp_path, (200 * LOG + W3C).encode())
     with pytest.raises(UserError, match="W3C header"):
-        list(read_stretch(paths, [size], 0, size - 200, SETTINGS, int))
+        list(read_stretch(statuses(paths), 0, size - 200, SETTINGS, int))
+
+
+@pytest.mark.parametrize("is_renamed", [True, False])
+def test_a_stretch_of_a_file_that_has_been_rotated_is_refused(is_renamed, tmp_path):
+    (path,), (size,) = written(tmp_path, LOG.encode())
+    files = statuses([path])
+    if is_renamed:
+        path.rename(tmp_path / "old.log")
+    path.write_text(LOG * is_renamed)
+    with pytest.raises(UserError, match="rotated"):
+        list(read_stretch(files, 100, size, SETTINGS, int))
 
 
 def test_two_processes_give_the_rows_of_one(split, tmp_path):

@@ -18,7 +18,8 @@ from visitprofiles.logs.scanning.diagnosis import Diagnosis, UnreadLines
 from visitprofiles.logs.scanning.lines import Items, Lines
 from visitprofiles.settings import LogSettings
 
-_Item, _Result = TypeVar("_Item"), TypeVar("_Result")
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 _THREADS = min(os.cpu_count() or 1, 4)
 """More would only wait for the interpreter lock, or for the one thread that reads."""
 _UNREAD = ("unrecognised", "line_too_long", "too_deep")

@@ -23,19 +23,16 @@ LogFiles = Annotated[list[Path], typer.Argument(metavar="LOG...", help=LOGS_HELP
 
 def read_views(paths: Sequence[Path], settings: LogSettings) -> "Parsed":
     """Return the page views of all the files. Prints progress and advice on standard error."""
-    with log_parser(paths, settings) as parse:
-        parsed = parse()
-    from visitprofiles.analysis.parsing import warnings_on
-
-    for sentence in warnings_on(parsed):
-        print_note(sentence)
-    return parsed
+    with log_parser(paths, settings, is_busy=False) as parse:
+        return with_notes(parse())
 
 
 @contextmanager
-def log_parser(paths: Sequence[Path], settings: LogSettings) -> Iterator[Callable[[], "Parsed"]]:
-    """Give a function that parses the files. Long ones are begun on at once, so enter it early."""
-    with split_parser(paths, settings) as parse_split:
+def log_parser(
+    paths: Sequence[Path], settings: LogSettings, is_busy: bool = True
+) -> Iterator[Callable[[], "Parsed"]]:
+    """Give a function that parses the files. Enter it before slow imports, to begin meanwhile."""
+    with split_parser(paths, settings, is_busy) as parse_split:
 
         def parse() -> "Parsed":
             from visitprofiles.analysis.parsing import parse_all
@@ -45,6 +42,15 @@ def log_parser(paths: Sequence[Path], settings: LogSettings) -> Iterator[Callabl
             return parsed or parse_all(read_with_progress(paths, settings), settings)
 
         yield parse
+
+
+def with_notes(parsed: "Parsed") -> "Parsed":
+    """Print what is wrong with the input."""
+    from visitprofiles.analysis.parsing import warnings_on
+
+    for sentence in warnings_on(parsed):
+        print_note(sentence)
+    return parsed
 
 
 def print_note(sentence: str) -> None:

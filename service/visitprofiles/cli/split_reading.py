@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO, TYPE_CHECKING, cast
 
 from visitprofiles.cli import tune_process
 from visitprofiles.errors import UserError
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[int], object]
 
-_BYTES_EACH = 64 << 20
+_BYTES_EACH = 100 << 20
 """Less takes no longer to parse than a process takes to start."""
 _HEAD_START_BYTES = 64 << 20
 """What this process parses while another starts, and later sends its rows."""
@@ -35,47 +35,43 @@ _MAX_PROCESSES = 4
 
 @contextmanager
 def split_parser(
-    paths: Sequence[Path], settings: LogSettings
+    paths: Sequence[Path], settings: LogSettings, is_busy: bool = False
 ) -> Iterator[Callable[[Progress], "Parsed | None"]]:
     """Start the processes, and give a function that parses the first stretch and waits for them.
 
-    That returns None if the files are better read whole, as they are if anything is wrong.
+    That returns None if the files are better read whole, as they are if anything is wrong. A
+    caller that `is_busy` with other imports first gets less to parse than the others.
     """
-    is_split = settings.time_zone == "UTC" and all(map(_is_file, paths))
-    sizes = [path.stat().st_size for path in paths] if is_split else []
-    count = min(os.cpu_count() or 1, _MAX_PROCESSES, sum(sizes) // _BYTES_EACH)
-    if count < 2:
+    are_files = all(path.is_file() and path != Path("-") for path in paths)
+    files = [(path.resolve(), path.stat()) for path in paths] if are_files else []
+    size = sum(status.st_size for _, status in files)
+    count = min(os.cpu_count() or 1, _MAX_PROCESSES, size // _BYTES_EACH)
+    if count < 2 or settings.time_zone != "UTC":  # Local times have to be read in order.
         yield lambda progress: None
         return
-    each = (sum(sizes) - _HEAD_START_BYTES) // count
-    bounds = [sum(sizes) - later * each for later in reversed(range(count))]
+    each = (size + (_HEAD_START_BYTES if is_busy else -_HEAD_START_BYTES)) // count
+    bounds = [size - later * each for later in reversed(range(count))]
     outputs: list[IO[bytes]] = []
 
     def parse(progress: Progress) -> "Parsed | None":
-        def advance(size: int) -> None:
-            progress(size * sum(sizes) // bounds[0])
+        def advance(read: int) -> None:
+            progress(read * size // bounds[0])
 
         with processes, suppress(UserError, OSError, EOFError, pickle.UnpicklingError):
             if len(outputs) == count - 1:
-                own = _parse_stretch(paths, sizes, 0, bounds[0], settings, advance)
+                own = _parse_stretch(files, 0, bounds[0], settings, advance)
                 return _merged([own, *map(_received, outputs)])
         return None
 
     with ExitStack() as processes:
         with suppress(OSError):  # A limit on processes or pipes.
             for start, stop in pairwise(bounds):
-                task = paths, sizes, start, stop, settings
-                outputs.append(processes.enter_context(_started(task)))
+                outputs.append(processes.enter_context(_started(files, start, stop, settings)))
         yield parse
 
 
-def _is_file(path: Path) -> bool:
-    """Another process would find something else under /dev/stdin."""
-    return path.is_file() and path != Path("-") and path.absolute().parts[1] not in ("dev", "proc")
-
-
 @contextmanager
-def _started(task: object) -> Iterator[IO[bytes]]:
+def _started(*arguments: object) -> Iterator[IO[bytes]]:
     """Give the output of a process that calls `_parse_stretch` with these arguments."""
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
@@ -83,15 +79,14 @@ def _started(task: object) -> Iterator[IO[bytes]]:
         assert process.stdin and process.stdout
         try:
             with process.stdin:
-                pickle.dump(task, process.stdin)
+                pickle.dump(arguments, process.stdin)
             yield process.stdout
         finally:
             process.kill()
 
 
 def _parse_stretch(
-    paths: Sequence[Path],
-    sizes: Sequence[int],
+    files: Sequence[tuple[Path, os.stat_result]],
     start: int,
     stop: int,
     settings: LogSettings,
@@ -101,7 +96,7 @@ def _parse_stretch(
     from visitprofiles.logs import Parsed
     from visitprofiles.sources.stretches import read_stretch
 
-    batches = read_stretch(paths, sizes, start, stop, settings, progress)
+    batches = read_stretch(files, start, stop, settings, progress)
     first = next(batches, None)
     return parse_all(chain([first], batches), settings, threads=1) if first else Parsed()
 
@@ -120,9 +115,9 @@ def _send(parsed: "Parsed", output: IO[bytes]) -> None:
 def _received(output: IO[bytes]) -> "Parsed":
     from visitprofiles.logs.views import views_frame
 
-    parsed: Parsed
     parsed, numbers, (urls, pages) = pickle.load(output)
-    return replace(parsed, views=views_frame(numbers | {"page": urls.gather(pages)}))
+    views = views_frame(numbers | {"page": urls.gather(pages)})
+    return replace(cast("Parsed", parsed), views=views)
 
 
 def _merged(parts: list["Parsed"]) -> "Parsed | None":

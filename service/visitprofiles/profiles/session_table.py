@@ -7,7 +7,6 @@ from visitprofiles.arrays import Floats
 from visitprofiles.logs.views import Channel, Device
 from visitprofiles.profiles import ProfileModel
 from visitprofiles.sessions import Window
-from visitprofiles.sessions.export import json_lines as json_lines
 from visitprofiles.sessions.export import session_table
 from visitprofiles.sessions.goals import Conversions
 

@@ -17,8 +17,7 @@ from visitprofiles.tables.delimited import HEAD_BYTES
 
 
 def read_stretch(
-    paths: Sequence[Path],
-    sizes: Sequence[int],
+    files: Sequence[tuple[Path, os.stat_result]],
     start: int,
     stop: int,
     settings: LogSettings,
@@ -27,12 +26,16 @@ def read_stretch(
     """Yield the lines from byte `start` to byte `stop` of the files, laid end to end.
 
     A line is in the stretch of its first byte. So is the whole of a file that is no plain log.
-    Each batch may overwrite the last. Raises `UserError` if a log turns out not to be plain.
+    Each batch may overwrite the last. Raises `UserError` if a log turns out not to be plain, or
+    has been rotated since its status was taken.
     """
-    for path, size in zip(paths, sizes, strict=True):
+    for path, status in files:
+        size, now = status.st_size, path.stat()
+        if not os.path.samestat(status, now) or now.st_size < size:
+            raise UserError(f"{path} has been rotated.")
         if start < size and stop > 0 and _is_plain_log(path, settings):
             with path.open("rb") as file:
-                end = _next_line(file, stop) if stop < size else os.fstat(file.fileno()).st_size
+                end = _next_line(file, stop) if stop < size else now.st_size
                 file.seek(_next_line(file, start))
                 yield from _blocks(file, end, progress)
         elif start <= 0 < stop:

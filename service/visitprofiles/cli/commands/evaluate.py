@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from visitprofiles.cli.flags import with_settings
-from visitprofiles.cli.reading import LogFiles
+from visitprofiles.cli.reading import LogFiles, log_parser, with_notes
 from visitprofiles.settings import (
     LogSettings,
     ProfileSettings,
@@ -26,15 +26,14 @@ def evaluate(
     ] = True,
 ) -> None:
     """Score recommendations on a log's last sessions, beside the standard methods."""
+    with log_parser(logs, settings) as parse:
+        from visitprofiles import evaluation
+        from visitprofiles.cli.catalogue_check import read_catalogue
+        from visitprofiles.cli.evaluation_table import print_evaluation
+        from visitprofiles.cli.terminal import output, progress_bars
 
-    from visitprofiles import evaluation
-    from visitprofiles.cli.catalogue_check import read_catalogue
-    from visitprofiles.cli.evaluation_table import print_evaluation
-    from visitprofiles.cli.reading import read_views
-    from visitprofiles.cli.terminal import output, progress_bars
-
-    catalogue = read_catalogue(settings)
-    views = read_views(logs, settings).views
+        catalogue = read_catalogue(settings)
+        views = with_notes(parse()).views
     with progress_bars() as progress:
         task = progress.add_task("Evaluating", total=1)
         result = evaluation.evaluate(

@@ -7,7 +7,7 @@ import typer
 
 from visitprofiles import clock
 from visitprofiles.cli.flags import with_settings
-from visitprofiles.cli.reading import LogFiles
+from visitprofiles.cli.reading import LogFiles, log_parser, print_note, with_notes
 from visitprofiles.errors import UserError
 from visitprofiles.settings import (
     LogSettings,
@@ -25,17 +25,16 @@ def recommend(
     limit: Annotated[int, typer.Option(min=1, max=100, help="Pages in each list.")] = 10,
 ) -> None:
     """Print every page's list, as one JSON object a line, for a site's build or for review."""
+    with log_parser(logs, settings) as parse:
+        import orjson
 
-    import orjson
+        from visitprofiles.cli.catalogue_check import read_catalogue
+        from visitprofiles.cli.terminal import working
+        from visitprofiles.model import train
+        from visitprofiles.sessions import whole_window
 
-    from visitprofiles.cli.catalogue_check import read_catalogue
-    from visitprofiles.cli.reading import print_note, read_views
-    from visitprofiles.cli.terminal import working
-    from visitprofiles.model import train
-    from visitprofiles.sessions import whole_window
-
-    catalogue = read_catalogue(settings)
-    window = whole_window(read_views(logs, settings).views, settings)
+        catalogue = read_catalogue(settings)
+        window = whole_window(with_notes(parse()).views, settings)
     sessions = window.sessions
     if reason := catalogue and catalogue.mismatch(sessions.urls, sessions.page_visitors):
         print_note(reason)

@@ -79,8 +79,11 @@ class PageTable:
         found = (places < len(self)) & (np.append(self.hashes, 0)[places] == hashes)
         return np.where(found, places, NO_PAGE).astype(np.int32)
 
-    def with_pages_of(self, sessions: Sessions, is_linked: Bools) -> tuple[Self, Ints]:
-        """Add the pages of `sessions`, drop the least viewed, and number `sessions.urls`."""
+    def with_pages_of(self, sessions: Sessions, linked: Ints) -> tuple[Self, Ints]:
+        """Add the pages of `sessions`, drop the least viewed, and number `sessions.urls`.
+
+        `linked` has the `linked_clients` of each.
+        """
         viewed = _largest(sessions.page_visitors, tuning.MAX_PAGES)
         hashes, spellings = self._hashes_of(sessions.urls.gather(viewed))
         both = np.concatenate([hashes, self.hashes[self.sessions >= tuning.MIN_COUNT]])
@@ -94,8 +97,7 @@ class PageTable:
         pages.spelling_hashes[found[found != NO_PAGE]] = spellings[found != NO_PAGE]
         listed = numbers != NO_PAGE
         np.maximum.at(pages.visitors, numbers[listed], sessions.page_visitors[listed].astype("i4"))
-        linked = sessions.page_clients(is_linked)[listed].astype("i4")
-        np.maximum.at(pages.linked, numbers[listed], linked)
+        np.maximum.at(pages.linked, numbers[listed], linked[listed].astype("i4"))
         pages.urls.scatter(numbers[listed], sessions.urls.filter(pl.Series(listed)))
         return pages, numbers
 

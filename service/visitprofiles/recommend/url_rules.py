@@ -86,7 +86,7 @@ def allowed_entries(listing: Listing) -> Bools:
         urls, settings = listing.pages, listing.settings
         allowed = _is_page(urls) & matches_settings(urls, settings) & ~holds_mail_address(urls)
         if not settings.recommend_utility_pages:
-            allowed &= ~is_utility(urls) | np.array([it.pin > 0 for it in listing.entries], bool)
+            allowed &= ~is_utility(urls) | (listing.pins > 0)
         _allowed[listing] = allowed
     return allowed
 

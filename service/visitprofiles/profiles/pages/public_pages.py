@@ -14,11 +14,13 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Ints
+from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.classifying.urls import TOKEN
 from visitprofiles.logs.patterns import Patterns
 from visitprofiles.logs.views import Flag, TrafficSource
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.aliases import holds_token, page_hashes
+from visitprofiles.sessions.table import differs
 
 MIN_LINKED = 2
 """Addresses that must come by a link, so that one which forges its referrer publishes nothing."""
@@ -27,6 +29,8 @@ _MIN_REFERRED_SHARE = 0.25
 _MAX_LINK_DEPTH = 10
 """How far to follow a chain of links that each could be within one private thing."""
 _MAX_ESCAPE_DEPTH = 5
+_MAX_LISTED_CLIENTS = 64
+"""To tell more of a page's clients apart, sorting them is quicker than a list."""
 
 _MAY_HOLD_MAIL = r"(?i)@|%(25|26|40|5C|EF)|&(#|commat|amp)|(\(|%5B)at"
 _UNICODE_ESCAPE = re.compile(r"[%\\](?:u00|x)([0-9a-f]{2})", re.I)
@@ -71,9 +75,9 @@ def linked_views(sessions: Sessions, min_visitors: int) -> Bools:
     without one.
     """
     has_token, sources = holds_token(sessions.urls), sessions.column("source")
-    is_step = np.diff(sessions.pages, prepend=-1) != 0
+    is_step = differs(sessions.pages)
     is_step[sessions.offsets[:-1]] = False
-    is_secret = has_token[sessions.pages]
+    is_secret = has_token.take(sessions.pages)
     presumed: Bools = ~is_secret | (is_step & ~np.roll(is_secret, 1))
     if not sources.any():
         return presumed
@@ -85,7 +89,7 @@ def linked_views(sessions: Sessions, min_visitors: int) -> Bools:
     is_internal = sessions.column("from_own_page")
     is_referred = is_internal | (sources == TrafficSource.SEARCH.value)
     referred, moving, followed = (
-        pl.Series(sessions.clients[marked]).n_unique()
+        pl.Series(sessions.clients.compress(marked)).n_unique()
         for marked in (is_referred, is_step & ~is_untold, is_step & is_internal)
     )
     if referred < MIN_LINKED or followed < _MIN_REFERRED_SHARE * moving:
@@ -93,6 +97,49 @@ def linked_views(sessions: Sessions, min_visitors: int) -> Bools:
         return presumed
     linked = is_referred | (is_untold & presumed)
     return _without_private_links(sessions, linked, is_internal, has_token, min_visitors)
+
+
+def linked_clients(sessions: Sessions, is_linked: Bools, enough: int) -> Ints:
+    """Return `sessions.page_clients(is_linked)`, but stop counting a page's at `enough`."""
+    if enough > _MAX_LISTED_CLIENTS:
+        return sessions.page_clients(is_linked)
+    counts = np.zeros(len(sessions.urls), np.int32)
+    _list_clients(
+        *plain_arrays(sessions),
+        np.require(sessions.visitors, np.uint64, "CW"),
+        np.require(sessions.column("address"), np.uint32, "CW"),
+        np.require(is_linked, bool, "CW"),
+        np.empty((len(counts), enough), np.uint32),
+        counts,
+    )
+    return counts
+
+
+def plain_arrays(sessions: Sessions) -> tuple[Ints, Ints]:
+    """Return the offsets and pages in the one form that kernels are compiled for."""
+    return np.require(sessions.offsets, np.int64, "CW"), np.require(sessions.pages, np.int32, "CW")
+
+
+@byte_kernel
+def _list_clients(
+    offsets: Ints,
+    pages: Ints,
+    visitors: Ints,
+    addresses: Ints,
+    is_linked: Bools,
+    listed: Ints,  # [page, place]
+    counts: Ints,
+) -> None:
+    for session in range(len(visitors)):
+        visitor = np.uint32(visitors[session] ^ visitors[session] >> np.uint64(32))
+        for view in range(offsets[session], offsets[session + 1]):
+            page = pages[view]
+            if counts[page] < listed.shape[1] and is_linked[view]:
+                client, place = addresses[view] or visitor, 0
+                listed[page, counts[page]] = client
+                while listed[page, place] != client:
+                    place += 1
+                counts[page] += place == counts[page]
 
 
 def _without_private_links(
@@ -127,7 +174,7 @@ def _without_private_links(
         return linked
     sure = linked & ~keys.is_in(pairs["key"].implode()).to_numpy()
     needed = np.minimum(_links_needed(has_token, min_visitors), sessions.page_visitors)
-    is_reached = sessions.page_clients(sure) >= needed
+    is_reached = linked_clients(sessions, sure, min_visitors) >= needed
     pairs = pairs.filter(~is_own)
     referrers, targets = pairs["page_from"].to_numpy(), pairs["page"].to_numpy()
     for _ in range(_MAX_LINK_DEPTH):

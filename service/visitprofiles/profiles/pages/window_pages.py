@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Bools, Ints
 from visitprofiles.catalogue import Listing
-from visitprofiles.profiles.pages.public_pages import is_public, linked_views
+from visitprofiles.profiles.pages.public_pages import is_public, linked_clients, linked_views
 from visitprofiles.profiles.pages.sections import section_names, section_table
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.tree import PagePaths
@@ -110,7 +110,7 @@ class WindowPages:
         sessions, least = self._sessions, self._min_visitors
         if self.visitors.max(initial=0) < least:
             return np.zeros(len(self), bool)
-        linked = sessions.page_clients(linked_views(sessions, least))
+        linked = linked_clients(sessions, linked_views(sessions, least), least)
         if self.listing:  # Its pages need no link, as those of `public_pages` don't.
             linked = np.where(self.listing.lists(sessions.urls), least, linked)
         return is_public(sessions.urls, self.visitors, linked, least, self._listed)

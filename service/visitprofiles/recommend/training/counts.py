@@ -7,9 +7,10 @@ import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints, stable_order
 from visitprofiles.kernels import byte_kernel, inlined
+from visitprofiles.profiles.pages.public_pages import plain_arrays
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.tables import NO_PAGE, PAGE_BITS, START, Context, row_keys
-from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions, plain_arrays
+from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions
 from visitprofiles.recommend.tuning import DEPTH, FURTHER_BACK_PAGES
 
 _VOTE_BITS = 9

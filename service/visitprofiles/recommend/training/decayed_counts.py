@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from visitprofiles.arrays import Bools, Floats, Ints
-from visitprofiles.profiles.pages.public_pages import linked_views
+from visitprofiles.profiles.pages.public_pages import linked_clients, linked_views
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.tables import NO_PAGE, PageTable
 from visitprofiles.recommend.training.counts import Counts
@@ -36,9 +36,9 @@ class PageCounts:
     def empty(cls) -> Self:
         return cls(PageTable.blank(np.zeros(0, np.int64)), Counts.empty())
 
-    def with_pages_of(self, sessions: Sessions, is_linked: Bools) -> tuple[Self, Ints]:
+    def with_pages_of(self, sessions: Sessions, linked: Ints) -> tuple[Self, Ints]:
         """Make room for `sessions`, and return the number of each of their `urls`."""
-        pages, numbers = self.pages.with_pages_of(sessions, is_linked)
+        pages, numbers = self.pages.with_pages_of(sessions, linked)
         return type(self)(pages, self.counts.renumbered(pages.numbers(self.pages.hashes))), numbers
 
     def renamed(self, rename: Callable[[str], str | None]) -> Self:
@@ -107,7 +107,8 @@ class DecayedCounts:
     ) -> tuple[Self, WeightedSessions]:
         """Make room for `sessions`, and return them ready to be counted."""
         is_linked = linked_views(sessions, settings.min_page_visitors)
-        counted, numbers = self.counted.with_pages_of(sessions, is_linked)
+        linked = linked_clients(sessions, is_linked, settings.min_page_visitors)
+        counted, numbers = self.counted.with_pages_of(sessions, linked)
         if "spellings" not in settings.skip_rules:
             counted, numbers = counted.with_one_spelling(numbers)
         return replace(self, counted=counted), WeightedSessions.of(sessions, numbers, is_linked)

@@ -7,6 +7,7 @@ import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints, cap_weights, offsets_of, stable_order
 from visitprofiles.kernels import byte_kernel
+from visitprofiles.profiles.pages.public_pages import plain_arrays
 from visitprofiles.recommend import tuning
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.hash_join import positions_in
@@ -84,11 +85,6 @@ class Steps:
         marks = np.full((2, len(sessions.urls)), -1)
         _find_steps(*plain_arrays(sessions), marks, steps.is_new, steps.targets, steps.counts)
         return steps
-
-
-def plain_arrays(sessions: Sessions) -> tuple[Ints, Ints]:
-    """Return the offsets and pages in the one form that kernels are compiled for."""
-    return np.require(sessions.offsets, np.int64, "CW"), np.require(sessions.pages, np.int32, "CW")
 
 
 @byte_kernel

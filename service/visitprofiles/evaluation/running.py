@@ -89,6 +89,8 @@ def evaluate(
     advance: Callable[[float], None] = lambda share: None,
 ) -> Evaluation:
     """Score every method. `advance` is told each share of the work as it is done."""
+    # Pages as numbers spare each cut their hashing.
+    views = views.cast({"page": pl.Categorical(pl.Categories.random())})
     sessions = whole_window(views, settings).sessions
     if not len(sessions):
         raise UserError("There are no sessions. `visitprofiles check` shows what became of lines.")

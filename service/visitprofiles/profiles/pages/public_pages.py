@@ -20,7 +20,8 @@ from visitprofiles.logs.patterns import Patterns
 from visitprofiles.logs.views import Flag, TrafficSource
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.aliases import holds_token, page_hashes
-from visitprofiles.sessions.table import differs
+from visitprofiles.sessions.hash_join import positions_in
+from visitprofiles.sessions.table import differs, renumber
 
 MIN_LINKED = 2
 """Addresses that must come by a link, so that one which forges its referrer publishes nothing."""
@@ -89,7 +90,7 @@ def linked_views(sessions: Sessions, min_visitors: int) -> Bools:
     is_internal = sessions.column("from_own_page")
     is_referred = is_internal | (sources == TrafficSource.SEARCH.value)
     referred, moving, followed = (
-        pl.Series(sessions.clients.compress(marked)).n_unique()
+        _count_distinct(sessions.clients.compress(marked))
         for marked in (is_referred, is_step & ~is_untold, is_step & is_internal)
     )
     if referred < MIN_LINKED or followed < _MIN_REFERRED_SHARE * moving:
@@ -97,6 +98,10 @@ def linked_views(sessions: Sessions, min_visitors: int) -> Bools:
         return presumed
     linked = is_referred | (is_untold & presumed)
     return _without_private_links(sessions, linked, is_internal, has_token, min_visitors)
+
+
+def _count_distinct(clients: Ints) -> int:
+    return int(np.count_nonzero(differs(np.sort(clients.compress(differs(clients))))))
 
 
 def linked_clients(sessions: Sessions, is_linked: Bools, enough: int) -> Ints:
@@ -150,38 +155,48 @@ def _without_private_links(
     A link between two URLs with tokens, or of which one extends the other, counts only if its
     referrer is reached from elsewhere.
     """
-    keys = pl.Series(sessions.column("referrer").astype(np.int64) << 32 | sessions.pages)
-    pages = pl.DataFrame({"url": sessions.urls, "token": has_token}).with_row_index("page")
-    pages = pages.with_columns(
-        hash=page_hashes(sessions.urls).astype(np.int64),
-        path=pl.col("url").str.replace("^[^/]+", "").str.strip_suffix("/"),
-    )
-    distinct = keys.filter(pl.Series(is_internal)).unique().to_numpy()
-    pairs = pl.DataFrame(
-        {"key": distinct, "hash": distinct >> 32 & 0xFFFFFFFF, "page": distinct.astype(np.uint32)}
-    )
-    pairs = pairs.join(pages.drop("hash"), on="page").join(pages, on="hash", suffix="_from")
-
-    def extends(inner: str, outer: str) -> pl.Expr:
-        path = pl.col(inner).str.replace("?", "/", literal=True) + "/"
-        folder = pl.col(outer).str.replace("?", "/", literal=True)
-        return path.str.starts_with(folder + "/") & (folder.str.count_matches("/") > 1)
-
-    is_own = pl.col("path") == pl.col("path_from")
-    is_related = extends("path", "path_from") | extends("path_from", "path")
-    pairs = pairs.filter(is_own | is_related | (pl.col("token") & pl.col("token_from")))
-    if pairs.is_empty():
+    views = np.flatnonzero(is_internal)
+    referrers, pages = sessions.column("referrer").take(views), sessions.pages.take(views)
+    keys = referrers.astype(np.int64) << 32 | pages
+    firsts, link_of_view = renumber(positions_in(keys, keys), len(keys))
+    links = _related(sessions.urls, has_token, referrers.take(firsts), pages.take(firsts))
+    if links.is_empty():
         return linked
-    sure = linked & ~keys.is_in(pairs["key"].implode()).to_numpy()
+
+    def without(doubted: Bools) -> Bools:
+        kept = linked.copy()
+        kept[views.compress(doubted.take(link_of_view))] = False
+        return kept
+
+    is_doubted = np.zeros(len(firsts), bool)
+    is_doubted[links["link"]] = True
     needed = np.minimum(_links_needed(has_token, min_visitors), sessions.page_visitors)
-    is_reached = linked_clients(sessions, sure, min_visitors) >= needed
-    pairs = pairs.filter(~is_own)
-    referrers, targets = pairs["page_from"].to_numpy(), pairs["page"].to_numpy()
+    is_reached = linked_clients(sessions, without(is_doubted), min_visitors) >= needed
+    links = links.filter(~pl.col("is_own"))
+    numbers, sources, targets = (links[name].to_numpy() for name in ("link", "source", "page"))
     for _ in range(_MAX_LINK_DEPTH):
-        is_reached[targets[is_reached[referrers]]] = True
-    followed = pairs["key"].filter(pl.Series(is_reached[referrers]))
-    found: Bools = sure | (is_internal & keys.is_in(followed.implode()).to_numpy())
-    return found
+        is_reached[targets[is_reached[sources]]] = True
+    is_doubted[numbers[is_reached[sources]]] = False
+    return without(is_doubted)
+
+
+def _related(urls: pl.Series, has_token: Bools, referrers: Ints, pages: Ints) -> pl.DataFrame:
+    """Return the links that may be within one private thing: the number of each, its `source` and
+    its `page`, and whether it `is_own`, so that both have one path. Referrers are hashes.
+    """
+    known = pl.DataFrame({"hash": page_hashes(urls)}).with_row_index("source")
+    links = pl.DataFrame({"hash": referrers, "page": pages}).with_row_index("link")
+    links = links.join(known, on="hash")
+    ends = links["page"].to_numpy(), links["source"].to_numpy()
+    paths = urls.str.replace("^[^/]+", "").str.strip_suffix("/")
+    folders = paths.str.replace("?", "/", literal=True) + "/"
+    is_deep = (folders.str.count_matches("/", literal=True) > 2).to_numpy()
+    is_own = np.equal(*map(paths.hash().to_numpy().take, ends))
+    is_related = is_own | (has_token[ends[0]] & has_token[ends[1]])
+    for inner, outer in (ends, ends[::-1]):
+        extends = folders.gather(inner).str.starts_with(folders.gather(outer))
+        is_related |= extends.to_numpy() & is_deep[outer]
+    return links.with_columns(is_own=is_own).filter(is_related)
 
 
 def _links_needed(has_token: Bools, min_visitors: int) -> Ints:

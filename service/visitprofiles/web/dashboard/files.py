@@ -26,8 +26,8 @@ def stylesheet() -> str:
     return "\n".join(read(f"styles/{name}.css") for name in names)
 
 
-def modules(entry: str) -> dict[str, str]:
-    """Return `entry` and all that it imports, each module after those that it needs."""
+def joined_modules(entry: str) -> str:
+    """Return `entry` after all that it imports, as one script. So top-level names must differ."""
     sources: dict[str, str] = {}
     waiting = [entry]
     while waiting:
@@ -36,9 +36,5 @@ def modules(entry: str) -> dict[str, str]:
             sources[name] = read(f"scripts/{name}")
             waiting += _IMPORT.findall(sources[name])
     needs = {name: _IMPORT.findall(source) for name, source in sources.items()}
-    return {name: sources[name] for name in TopologicalSorter(needs).static_order()}
-
-
-def joined_modules(entry: str) -> str:
-    """Return the modules as one script. They then share a scope, so top-level names must differ."""
-    return _EXPORT.sub("", _IMPORT.sub("", "\n".join(modules(entry).values())))
+    ordered = "\n".join(map(sources.__getitem__, TopologicalSorter(needs).static_order()))
+    return _EXPORT.sub("", _IMPORT.sub("", ordered))

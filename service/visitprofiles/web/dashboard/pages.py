@@ -34,7 +34,7 @@ def assets() -> dict[str, tuple[str, bytes]]:
         "/": ("text/html; charset=utf-8", page),
         "/static/dashboard.css": ("text/css; charset=utf-8", files.stylesheet()),
         "/static/plotly.js": (_SCRIPT, library),
-        **{f"/static/{name}": (_SCRIPT, text) for name, text in files.modules("live.js").items()},
+        "/static/live.js": (_SCRIPT, files.joined_modules("live.js")),
     }
     return {path: (kind, text.encode()) for path, (kind, text) in texts.items()}
 
@@ -66,7 +66,7 @@ def render_report(
         allowed=f"script-src {_digest(library)} {_digest(script)}; style-src {_digest(style)}",
         head=f"<style>{style}</style>",
         scripts=f'<script id="data" type="application/json">{data}</script>\n'
-        f"<script>{library}</script>\n"
+        f'<script id="chart-library" type="text/plain">{library}</script>\n'
         f'<script type="module">{script}</script>',
     )
 

@@ -50,11 +50,24 @@ const TREND_VIEWS = {
   },
 };
 
+const PAINT_MS = 250;
+
 let libraryLoading = null;
 let latestDrawing = 0;
 
-/** The library is large, so the live page shows everything else while it loads. */
+/** A tab that is hidden paints nothing, so this does not wait for ever. */
+const nextPaint = () =>
+  new Promise((resolve) => {
+    requestAnimationFrame(() => setTimeout(resolve));
+    setTimeout(resolve, PAINT_MS);
+  });
+
+/** The library takes longer to start than all else, which is shown first. A report holds its text. */
 function loadChartLibrary() {
+  const held = byId("chart-library");
+  if (held) {
+    libraryLoading ??= nextPaint().then(() => document.head.append(el("script", held.text)));
+  }
   libraryLoading ??= new Promise((resolve, reject) => {
     const script = el("script", { src: "static/plotly.js" });
     script.addEventListener("load", resolve);

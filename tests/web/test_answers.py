@@ -1,8 +1,18 @@
+import asyncio
+import gc
+import random
+import weakref
 from dataclasses import replace
+from functools import partial
+from urllib.parse import parse_qs
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.api import ADDRESS, AGENT, HABITS, browse, client_for, model_of, service_with
+from visitprofiles.profiles.bytes_cache import BytesCache
+from visitprofiles.web.decoding import _fields
 
 
 @pytest.fixture(scope="module")
@@ -40,3 +50,51 @@ async def test_a_joined_session_is_not_read_from_under_earlier_rules(model):
     assert (await ask(service, **lookup))["visitor_found"]
     service.rules.current = replace(service.rules.current, mask=12345)
     assert not (await ask(service, **lookup))["visitor_found"]
+
+
+async def test_lookups_that_arrive_together_are_answered_as_each_would_be_alone(model):
+    """There are more of them than one call of the kernels takes."""
+    rng, pages = random.Random(0), [*model.named_pages(), "/docs/new"]
+    lookups = [
+        {
+            "page": rng.choices(pages, k=rng.randrange(5)),
+            "exclude": rng.choices(pages, k=rng.randrange(3)),
+            "prefix": rng.choice(["", "", "/docs/", "/none"]),
+            "limit": rng.randrange(1, 8),
+        }
+        for _ in range(80)
+    ]
+    async with client_for(service_with(model, audience=["buyers=/shop/"])) as client:
+        asking = [partial(client.post, "/v1/recommendations", json=it) for it in lookups]
+        alone = [(await each()).json() for each in asking]
+        together = [it.json() for it in await asyncio.gather(*(each() for each in asking))]
+    assert together == alone
+    for it, answer in zip(lookups, together, strict=True):
+        expected, _ = model.recommend(it["page"], it["limit"], it["prefix"], "", it["exclude"])
+        assert answer["recommendations"] == expected
+
+
+async def test_lookups_keep_no_earlier_model_alive(model):
+    service = service_with(model_of(HABITS * 10))
+    earlier = weakref.ref(service.model.recommender.index)
+    async with client_for(service) as client:
+        await client.get("/v1/recommendations?page=/docs/install")
+        service.model = model
+        gc.collect()
+        assert earlier() is None
+
+
+@given(
+    st.lists(st.sampled_from(["page", "=", "&", "+", "%2", "F", "%C3", "%A9", "é"])).map("".join)
+)
+def test_a_query_is_read_as_the_standard_library_reads_it(text):
+    query = "&".join(f"page={part}" for part in text.split("&")) + "&&limit"
+    expected = parse_qs(query, keep_blank_values=True)
+    assert _fields(query.encode()) == {"page": expected["page"], "limit": ""}
+
+
+def test_a_cache_of_bytes_stays_bounded_under_a_flood_of_keys():
+    cache = BytesCache(str.encode)
+    for number in range(20_000):
+        assert cache[key := f"{number:2000}"] == key.encode()
+    assert 0 < len(cache) < 5000

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 from weakref import WeakKeyDictionary
 
 from visitprofiles.clock import now_ms
@@ -34,7 +35,8 @@ _MAX_URL = 2 * MAX_URL_BYTES
 _NOTHING = {"recommendations": (), "profiles": (), "audiences": ()}
 
 
-class _Served(NamedTuple):
+@dataclass(frozen=True)
+class _Served:
     """What lookups need of one model. It does not keep the model alive."""
 
     version: int
@@ -82,10 +84,11 @@ class LookupHandler:
                 source = "store_unavailable"
 
         answer: dict[str, Any]
+        unknown: list[str] = []
         if (model := service.model) is None:
             arm, source, version = self._arm(lookup, self._first_split), "no_model", None
             session = [] if arm == "holdout" else [*logged, *self._pages_of(lookup.page)]
-            [audiences], unknown = audiences_of([session], self._first_audiences), []
+            [audiences] = audiences_of([session], self._first_audiences)
             answer = {**_NOTHING, "audiences": audiences}
         else:
             if (served := self._served.get(model)) is None:

@@ -19,7 +19,7 @@ from visitprofiles.profiles.audiences import AudienceClassifier
 from visitprofiles.profiles.bytes_cache import BytesCache
 from visitprofiles.recommend import Query
 from visitprofiles.recommend.serving.blending import Ranking
-from visitprofiles.recommend.serving.recommender import Recommender
+from visitprofiles.recommend.serving.recommender import Recommender, page_fields
 from visitprofiles.web.schemas import AudienceMembership, Link, Membership
 
 _MIN_MEMBERSHIP = 0.01
@@ -113,7 +113,7 @@ def _falling(pair: tuple[str, float]) -> float:
 
 def _start(recommender: Recommender, page: int) -> bytes:
     """Return a recommendation up to its score."""
-    return orjson.dumps(recommender.page_fields(page))[:-1] + b',"score":'
+    return orjson.dumps(page_fields(recommender.index, page))[:-1] + b',"score":'
 
 
 def _ending(recommender: Recommender, cause: int) -> bytes:
@@ -122,7 +122,7 @@ def _ending(recommender: Recommender, cause: int) -> bytes:
 
 def _link(recommender: Recommender, page: int) -> bytes:
     """The catalogue's other columns stay behind the token: they may hold a cost or a stock."""
-    fields = recommender.page_fields(page)
+    fields = page_fields(recommender.index, page)
     path = fields["url"][fields["url"].index("/") :]
     link = Link(url=path, title=fields["title"] or _title_of(path), image=fields["image"])
     return bytes(memoryview(orjson.dumps(link)))  # orjson's own bytes keep their spare room.

@@ -19,6 +19,8 @@ LIST_FIELDS = ("page", "exclude")
 _PRIVATE = (b"content-type", b"application/json"), (b"cache-control", b"no-store")
 _CACHED_PAIRS, _MAX_CACHED_PAIR = 4096, 512
 """Agents and pages repeat, and undoing their escapes would be a tenth of a lookup."""
+_MAX_FIELDS = 20
+"""More than any lookup has, so the rest need not be read to refuse it."""
 _MAX_PROBLEMS = 5
 """Named in one answer, so that a large bad request does not get a large answer."""
 
@@ -84,6 +86,8 @@ def _fields(encoded: bytes) -> dict[str, Any]:
             )
         else:
             fields[name] = value
+            if len(fields) > _MAX_FIELDS:
+                break
     return fields
 
 

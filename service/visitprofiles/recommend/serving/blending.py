@@ -352,7 +352,7 @@ def _sum_scores(found: _Records, entries: _Records, by_page: _Records, candidate
             count += np.uint64(score == 0)
             sums["score"], sums["largest"] = score + part, max(largest, np.float32(part))
             sums["origin"] = origin if part > largest else earlier
-    return np.int64(count)
+    return int(count)
 
 
 @inlined

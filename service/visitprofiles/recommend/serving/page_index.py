@@ -67,6 +67,7 @@ class PageIndex:
         self._sections: dict[str, tuple[int, int]] = {
             name: (row, size) for row, (name, size) in enumerate(sections.items())
         }
+        self._section_depth = max((name.count("/") for name in sections), default=0)
         hosts = main_hosts(urls, sessions)
         self._hosts = hosts[:_MAX_HOSTS] or [""]
         self._logged_hosts = {_other_spelling(host): host for host in hosts} | {
@@ -128,7 +129,8 @@ class PageIndex:
         """Return the row of the innermost folder with another page to show, or `NO_PAGE`."""
         number = self.public.get(url, NO_PAGE)
         itself = number < len(self._in_sections) and self._in_sections[number]
-        folder = url.partition("?")[0].rstrip("/")
+        steps = url.partition("?")[0].rstrip("/").split("/", self._section_depth)
+        folder = "/".join(steps[: self._section_depth])
         while folder:
             row, size = self._sections.get(folder + "/", (NO_PAGE, 0))
             if size > (itself and url.startswith(folder + "/")):

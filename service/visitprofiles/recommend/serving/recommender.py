@@ -1,9 +1,9 @@
 """Ranks the pages for a session, and gives the reason for each."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, cast
 
@@ -32,6 +32,8 @@ from visitprofiles.recommend.serving.similar_pages import NO_WORD_ROWS
 from visitprofiles.recommend.signals import NONE, SIGNALS, Reason
 from visitprofiles.recommend.tables import NO_PAGE, PageTable, Rows
 
+_CACHED_PAGES = 50_000
+"""For writing the list of every page. Lookups cache their text instead."""
 _pack_query, _pack_page = struct.Struct("5i").pack, struct.Struct("2i").pack
 """Parts of a `QUERY`. Bytes are joined in a tenth of the time that an array takes to fill."""
 _NO_LAST_PAGE = _pack_page(NO_PAGE, False) + NO_WORD_ROWS
@@ -121,6 +123,10 @@ class Recommender:
     def _last_page(self) -> BytesCache[str]:
         return BytesCache(partial(_as_last_page, self.index, len(self.showable)))
 
+    @cached_property
+    def _cached_fields(self) -> Callable[[int], dict[str, Any]]:
+        return lru_cache(_CACHED_PAGES)(partial(page_fields, self.index))
+
     def rank(self, queries: Sequence[Query], memberships: Floats) -> Ranking:
         """Return the likeliest next pages that each session has not seen, by their numbers."""
         ranking = Ranking.empty(len(queries), sum([query.limit for query in queries]))
@@ -151,19 +157,12 @@ class Recommender:
         """Return the same with each page's URL and reason."""
         ranking = self.rank(queries, memberships)
         pages, scores, causes = (column.tolist() for column in ranking[1:4])
+        fields, why = self._cached_fields, {cause: self.explain(cause) for cause in set(causes)}
         results = [
-            cast(Recommendation, {**self.page_fields(page), "score": score, **self.explain(cause)})
+            cast(Recommendation, {**fields(page), "score": score, **why[cause]})
             for page, score, cause in zip(pages, scores, causes, strict=True)
         ]
         return [results[start:stop] for start, stop in pairwise(ranking.offsets.tolist())]
-
-    def page_fields(self, page: int) -> dict[str, Any]:
-        """Return the fields of a `Recommendation` that its page decides."""
-        entry = self.index.entry(self.index.urls[page])
-        title, image, fields = (
-            (entry.title, entry.image, entry.fields) if entry else (None, None, {})
-        )
-        return {"url": self.index.links[page], "title": title, "image": image, "fields": fields}
 
     def explain(self, cause: int) -> dict[str, Any]:
         """Return the fields of a `Recommendation` that one of `Ranking.causes` decides."""
@@ -194,6 +193,13 @@ class Recommender:
         steps = np.repeat(np.arange(len(sessions)), np.diff(ranking.offsets))
         hits = np.bincount(steps[ranking.pages == numbers[steps]], minlength=len(sessions)) > 0
         return hits, ranking.examples.astype(np.float32)
+
+
+def page_fields(index: PageIndex, page: int) -> dict[str, Any]:
+    """Return the fields of a `Recommendation` that its page decides."""
+    entry = index.entry(index.urls[page])
+    title, image, fields = (entry.title, entry.image, entry.fields) if entry else (None, None, {})
+    return {"url": index.links[page], "title": title, "image": image, "fields": fields}
 
 
 def _as_last_page(index: PageIndex, counted_pages: int, url: str) -> bytes:

@@ -98,7 +98,10 @@ class SimilarPages:
             words = self._vectors.of_page(place)
         else:
             words = self._vectors.of_words(page_words(url))
-        return b"".join(_find_rows(words, number, self._arrays)) if len(words) else NO_WORD_ROWS
+        if not len(words):
+            return NO_WORD_ROWS
+        pages, chances = _find_rows(words, number, self._arrays)
+        return pages.tobytes() + chances.tobytes()
 
 
 @brief_kernel

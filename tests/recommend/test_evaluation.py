@@ -108,6 +108,9 @@ def test_no_method_sees_the_test_sessions_but_the_deployed_one_learns_as_they_co
     assert {score.hit_rate_at_5 for score in result.methods.values()} == {0}
     assert result.reachable_share == 0
     assert result.deployed.hit_rate_at_5 == 15 / 20  # The page needs five visitors first.
+    console = Console(width=200, record=True)
+    print_evaluation(result, console)
+    assert "every next page was too rare or too new" in console.export_text()
 
 
 def test_ranks_become_hit_rate_and_mrr():

@@ -16,9 +16,9 @@ def print_evaluation(evaluation: Evaluation, console: Console) -> None:
     console.print(
         f"Trained on {evaluation.training_sessions:,} sessions up to "
         f"{evaluation.split_at:%Y-%m-%d %H:%M} UTC. Scored the next new page at "
-        f"{evaluation.steps:,} views of {evaluation.test_sessions:,} later sessions. It was one of "
-        f"the {evaluation.showable_pages:,} pages that may be shown at "
-        f"{evaluation.reachable_share:.0%} of them."
+        f"{evaluation.steps:,} views of {evaluation.test_sessions:,} later sessions. At "
+        f"{evaluation.reachable_share:.0%} of those views, it was a page that training allows to "
+        f"be shown ({evaluation.showable_pages:,} in all)."
     )
     is_wide = console.width >= _WIDTH_WITH_LEADS
     figures = ("hit@5", "MRR@10", "coverage", *(("lead hit@5", "lead MRR@10") if is_wide else ()))
@@ -66,6 +66,11 @@ def _lead(lead: Estimate) -> str:
 
 
 def _conclusion(evaluation: Evaluation) -> str:
+    if not evaluation.reachable_share:
+        return (
+            "No method that is trained once could score: every next page was too rare or too new "
+            "in training. Give a log of more traffic, or a sitemap as --catalogue."
+        )
     others = {name: score for name, score in evaluation.methods.items() if "served" not in name}
     name = max(others, key=lambda name: others[name].mrr_at_10)
     best, lead = others[name].mrr_at_10, others[name].served_mrr_lead

@@ -75,9 +75,8 @@ class PageTable:
 
     def numbers(self, hashes: Ints) -> Ints:
         """Return the number of the page with each hash, or `NO_PAGE`."""
-        places = np.searchsorted(self.hashes, hashes)
-        found = (places < len(self)) & (np.append(self.hashes, 0)[places] == hashes)
-        return np.where(found, places, NO_PAGE).astype(np.int32)
+        places = positions_in(self.hashes, hashes)
+        return np.where(places >= 0, places, np.int32(NO_PAGE))
 
     def with_pages_of(self, sessions: Sessions, linked: Ints) -> tuple[Self, Ints]:
         """Add the pages of `sessions`, drop the least viewed, and number `sessions.urls`.

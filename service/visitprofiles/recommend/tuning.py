@@ -35,7 +35,7 @@ TRENDING_SESSIONS = 1000
 SECTION_LEVELS = 5
 """A rare page that is deeper falls back on its folder at this depth."""
 
-# Words: test_similar_pages.py, and the benchmark `catalogue`. Kernels hold these too.
+# Words: test_similar_pages.py, and the benchmark `catalogue`.
 
 WORD_MAX_SHARE = 0.9
 """A word in more of the pages, such as the site's name in a title, tells none apart."""
@@ -54,7 +54,7 @@ UNSEEN_PAGE_VOTES = 0.3
 SLUG_PAGES = 5000
 """Without a catalogue, the busiest pages are found by their slugs. Each model indexes them anew."""
 
-# Blending: test_counts.py. Kernels hold these, so delete `__pycache__` after changing one.
+# Blending: test_counts.py
 
 FADE = 0.7
 """Within a signal, each page further back in the session counts for this much of the one after."""

@@ -28,6 +28,7 @@ from visitprofiles.recommend.training.decayed_counts import PageCounts
 from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions
 from visitprofiles.recommend.tuning import ROW_LENGTH, SMOOTHING_VOTES
 from visitprofiles.recommend.url_rules import allowed_entries, matches_rules
+from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.sessions.table import differs
 from visitprofiles.settings import Settings
 
@@ -126,8 +127,7 @@ def _single_row(context: Context, votes: Floats) -> Counts:
 def _votes_when_seen(following: Counts, seen: Counts) -> Floats:
     """Return, for each count, the votes of its row at which its page could not be next."""
     keys = following.keys + (row_keys(Context.SEEN - Context.NEXT) << PAGE_BITS)
-    places = np.searchsorted(seen.keys, keys)
-    votes: Floats = np.append(seen.values, 0)[places] * (np.append(seen.keys, 0)[places] == keys)
+    votes: Floats = np.append(seen.values, 0)[positions_in(seen.keys, keys)]
     return votes
 
 

@@ -37,7 +37,7 @@ class ProfileChains:
     @classmethod
     def of(cls, inputs: FitInputs, labels: Ints, n_profiles: int) -> Self:
         sessions, weights, categories = inputs.sessions, inputs.weights, inputs.categories
-        states = categories.of_page.astype(np.int32).take(sessions.pages)
+        states = categories.of_page.astype(np.int32)[sessions.pages]
         size = len(categories.names)
         counts = transition_counts(states, sessions.offsets, labels, n_profiles + 1, size, weights)
         return cls(counts[:-1], contingency_table(counts[:-1]))

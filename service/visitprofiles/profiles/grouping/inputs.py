@@ -62,7 +62,7 @@ class DistinctSessions:
 
         counted = None
         if (is_hub := window_pages.among(hierarchy.hubs)).any():
-            counted = counted_views(is_hub.take(sessions.pages), sessions.offsets)
+            counted = counted_views(is_hub[sessions.pages], sessions.offsets)
         found = distinct_sessions(sessions, repeats=repeats, counted=counted)
         sets = found.sets + PageSets.from_lists(
             [[numbers[url] for url in hierarchy.without_hubs(medoid)] for medoid in medoids]

@@ -44,14 +44,14 @@ def train(
     previous = previous and with_names_of(previous, window.sessions.urls)
     before, outline = previous.profiles if previous else None, Future[ProfileModel]()
     # The profiles take more memory, so they stay on this thread, which has the most to reuse.
-    with ThreadPoolExecutor(1, thread_name_prefix="training") as worker:
-        model = worker.submit(_train, window, outline.result, previous, settings, catalogue)
+    with ThreadPoolExecutor(2, thread_name_prefix="training") as workers:
+        model = workers.submit(_train, window, outline.result, previous, settings, catalogue)
         try:
-            fit = ProfileFit(window, before, settings, now_ms, None, registry, catalogue)
+            fit = ProfileFit(window, before, settings, now_ms, workers, None, registry, catalogue)
             outline.set_result(fit.outline())
         finally:
-            outline.cancel()  # After a failure, the worker must not wait for ever.
-        profiles = fit.described(worker)
+            outline.cancel()  # After a failure, `_train` must not wait for ever.
+        profiles = fit.described()
         return replace(model.result(), profiles=profiles)
 
 

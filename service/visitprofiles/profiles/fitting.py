@@ -17,7 +17,6 @@ from visitprofiles.profiles.describing.page_usage import PageUsage
 from visitprofiles.profiles.describing.sample import ProfileSample, measure_separation
 from visitprofiles.profiles.describing.sub_profiles import find_sub_profiles
 from visitprofiles.profiles.describing.summaries import (
-    drop_reasons,
     notes_on,
     outline_profiles,
     summarise_profiles,
@@ -78,11 +77,9 @@ def fit_profiles(
     `algorithm` overrules the setting, with any that `analyze` offers. `registry` gives the ids
     to keep where there is no previous model. A model that is not `described` is only an outline.
     """
-    fit = ProfileFit(window, previous, settings, now_ms, algorithm, registry, catalogue)
-    if not described:
-        return fit.outline(labelled=False)
     with ThreadPoolExecutor(1) as worker:
-        return fit.described(worker)
+        fit = ProfileFit(window, previous, settings, now_ms, worker, algorithm, registry, catalogue)
+        return fit.described() if described else fit.outline(labelled=False)
 
 
 class ProfileFit:
@@ -94,10 +91,13 @@ class ProfileFit:
         previous: ProfileModel | None,
         settings: ProfileSettings,
         now_ms: int,
+        worker: Executor,
         algorithm: str | None = None,
         registry: IdRegistry | None = None,
         catalogue: Catalogue | None = None,
     ) -> None:
+        """`worker` takes a share of the work. The rest is as for `fit_profiles`."""
+        self._worker = worker
         self._window, self._previous, self._settings = window, previous, settings
         self._now_ms, self._algorithm = now_ms, algorithm or settings.algorithm
         before = previous.warm_start if previous else WarmStart(registry=registry or IdRegistry())
@@ -141,14 +141,14 @@ class ProfileFit:
         message = self._blank.model_copy(update={"profiles": profiles})
         return ProfileModel(message, History(), self._warm_start)
 
-    def described(self, worker: Executor) -> ProfileModel:
-        """Return the whole model. `worker` takes a share of the work."""
+    def described(self) -> ProfileModel:
+        """Return the whole model."""
         found, outline = self._found, ProfileModel(self._blank, History(), self._warm_start)
         assignment = found and Assignment(found.served.labels, found.inputs.window_pages)
         arguments = outline, self._window, self._conversions, assignment, self._settings
-        context = worker.submit(VisitContext.of, *arguments)
+        context = self._worker.submit(VisitContext.of, *arguments)
         message, warm_start, seconds = (
-            self._describe(found, worker) if found else (self._blank, self._warm_start, {})
+            self._describe(found) if found else (self._blank, self._warm_start, {})
         )
         history = extend_history(self._previous.history if self._previous else History(), message)
         labels = found.served.labels if found and not self._window.live else None
@@ -174,6 +174,8 @@ class ProfileFit:
             listing,
             before.fits,
         )
+        # `PageUsage` finds them cached.
+        self._worker.submit(lambda: inputs.window_pages.sections)
         start, rng = before.partitions.get(self._algorithm), self._new_rng()
         served = run_algorithm(self._algorithm, inputs, start, settings, self._new_rng())
         members = ProfileSample.of(inputs, served, rng)
@@ -204,17 +206,15 @@ class ProfileFit:
         earlier = [[had[id_]] if id_ in had else [] for id_ in self._warm_start.registry.ids]
         return self._found.labeller.labels(self._found.members.rows, earlier)
 
-    def _describe(
-        self, found: _Found, worker: Executor
-    ) -> tuple[ModelMessage, WarmStart, dict[str, float]]:
+    def _describe(self, found: _Found) -> tuple[ModelMessage, WarmStart, dict[str, float]]:
         """Return the message, the next warm start, and each algorithm's seconds."""
         inputs, served, before, settings = found.inputs, found.served, self._before, self._settings
         ids, algorithm = self._warm_start.registry.ids, self._algorithm
         chains = ProfileChains.of(inputs, served.labels, served.n_profiles)
         arguments = before.held_out_test, settings, self._now_ms, self._new_rng()
-        test = worker.submit(validate, algorithm, inputs, served, *arguments)
+        test = self._worker.submit(validate, algorithm, inputs, served, *arguments)
         others = [it for it in _LIVE_ALGORITHMS if it != algorithm and self._window.live]
-        compared = {name: worker.submit(self._compare, name, inputs) for name in others}
+        compared = {name: self._worker.submit(self._compare, name, inputs) for name in others}
 
         profiles, sub_profiles, figures = [], {}, {}
         if ids:
@@ -331,7 +331,6 @@ def _summarise(window: Window) -> WindowSummary:
         pages=len(sessions.urls),
         sampling_rate=window.sampling_rate,
         dropped_sessions=window.dropped.session_counts,
-        dropped=drop_reasons(window.dropped),
     )
 
 

@@ -11,6 +11,7 @@ from visitprofiles.arrays import Bools, Floats, Ints, top
 from visitprofiles.logs.views import Channel, Device
 from visitprofiles.profiles.audiences import AudienceClassifier, parse_audiences, typical_pages
 from visitprofiles.profiles.describing.rates import Groups
+from visitprofiles.profiles.describing.summaries import drop_reasons
 from visitprofiles.profiles.grouping.inputs import max_visitor_sessions, visitor_weights
 from visitprofiles.profiles.message import Audience, GoalRate, ModelMessage
 from visitprofiles.profiles.model import ProfileModel
@@ -57,6 +58,7 @@ class VisitContext:
             of_failed = model.session_labels(window.errors.failed)
             *each, _, whole = visits.describe(unassigned + 1, of_session, of_failed, of_session)
         audiences = _audiences(model, visits, assignment, settings)
+        whole |= {"dropped": drop_reasons(window.dropped)}
         return cls(each, whole, audiences, _notes(window, conversions, settings))
 
     def added_to(self, message: ModelMessage) -> ModelMessage:

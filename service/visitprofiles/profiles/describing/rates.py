@@ -36,8 +36,13 @@ class Groups:
         """
         cells = self.labels * n_classes + classes
         counts = sum_by(cells, self.weights, self.count * n_classes).reshape(-1, n_classes)
-        is_few = self._has_few(cells, counts.size, min_visitors).reshape(counts.shape)
-        is_few = np.vstack([is_few, self._has_few(classes, n_classes, min_visitors)])
+        sizes = np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+        is_few = np.vstack(
+            [
+                self._has_few(cells, sizes.ravel(), min_visitors).reshape(counts.shape),
+                self._has_few(classes, sizes.sum(axis=0), min_visitors),
+            ]
+        )
         counts = np.vstack([counts, counts.sum(axis=0)])
         if (is_few & (counts > 0)).any():
             is_few[:, 0] = True
@@ -84,10 +89,11 @@ class Groups:
     def _most_sessions(self) -> int:
         return int(np.bincount(self.visitors).max(initial=0))
 
-    def _has_few(self, cells: Ints, size: int, min_visitors: int) -> Bools:
-        """Visitors are counted only in the cells that so few could fill."""
-        is_unsure = np.bincount(cells, minlength=size) < min_visitors * self._most_sessions
-        rows = np.flatnonzero(is_unsure[cells])
-        pairs = np.unique(cells[rows].astype(np.int64) << 32 | self.visitors[rows])
-        has_few: Bools = is_unsure & (np.bincount(pairs >> 32, minlength=size) < min_visitors)
+    def _has_few(self, cells: Ints, sizes: Ints, min_visitors: int) -> Bools:
+        """Visitors are counted only in cells whose `sizes`, in sessions, leave a doubt."""
+        has_few: Bools = sizes < min_visitors * self._most_sessions
+        if (has_few & (sizes >= min_visitors)).any():
+            rows = np.flatnonzero(has_few[cells])
+            pairs = np.unique(cells[rows].astype(np.int64) << 32 | self.visitors[rows])
+            return has_few & (np.bincount(pairs >> 32, minlength=len(sizes)) < min_visitors)
         return has_few

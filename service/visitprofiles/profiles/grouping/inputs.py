@@ -200,7 +200,7 @@ def _may_wait(
 
 def visitor_weights(sessions: Sessions, cap: float) -> Floats:
     """Return 1 for each session, or less so that no visitor counts for more than `cap` sessions."""
-    return cap_weights(sessions.visitor_sessions, cap)[sessions.visitor_numbers]
+    return cap_weights(sessions.visitor_sessions, cap).take(sessions.visitor_numbers)
 
 
 def max_visitor_sessions(sessions: Sessions) -> float:

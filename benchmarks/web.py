@@ -34,7 +34,8 @@ new MutationObserver(() => {
   for (const [name, selector] of Object.entries(parts)) {
     if (name in painted || !document.querySelector(selector)) continue;
     painted[name] = 0;
-    requestAnimationFrame(() => setTimeout(() => (painted[name] = performance.now())));
+    const note = () => (painted[name] = performance.now());
+    requestAnimationFrame(() => scheduler.postTask(note, { priority: "user-blocking" }));
   }
 }).observe(document, { childList: true, subtree: true });
 """

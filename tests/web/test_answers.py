@@ -11,7 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.api import ADDRESS, AGENT, HABITS, browse, client_for, model_of, service_with
+from visitprofiles.catalogue import Catalogue
 from visitprofiles.profiles.bytes_cache import BytesCache
+from visitprofiles.settings import Settings
 from visitprofiles.web.decoding import _fields
 
 
@@ -74,14 +76,19 @@ async def test_lookups_that_arrive_together_are_answered_as_each_would_be_alone(
         assert answer["recommendations"] == expected
 
 
-async def test_lookups_keep_no_earlier_model_alive(model):
-    service = service_with(model_of(HABITS * 10))
-    earlier = weakref.ref(service.model.recommender.index)
+async def test_an_earlier_model_and_catalogue_are_freed_without_a_collection(model):
+    catalogue = Catalogue.of([{"url": page} for page in HABITS[0]], Settings())
+    service = service_with(model.with_catalogue(catalogue))
+    del catalogue
+    earlier = weakref.ref(service.model.recommender.listing)
     async with client_for(service) as client:
-        await client.get("/v1/recommendations?page=/docs/install")
-        service.model = model
-        gc.collect()
-        assert earlier() is None
+        gc.disable()
+        try:
+            await client.get("/v1/recommendations?page=/docs/install")
+            service.model = model
+            assert earlier() is None
+        finally:
+            gc.enable()
 
 
 @given(

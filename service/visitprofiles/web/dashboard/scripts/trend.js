@@ -50,17 +50,13 @@ const TREND_VIEWS = {
   },
 };
 
-const PAINT_MS = 250;
-
 let libraryLoading = null;
 let latestDrawing = 0;
 
-/** A tab that is hidden paints nothing, so this does not wait for ever. */
 const nextPaint = () =>
-  new Promise((resolve) => {
-    requestAnimationFrame(() => setTimeout(resolve));
-    setTimeout(resolve, PAINT_MS);
-  });
+  new Promise((resolve) =>
+    document.hidden ? resolve() : requestAnimationFrame(() => setTimeout(resolve)),
+  );
 
 /** The library takes longer to start than all else, which is shown first. A report holds its text. */
 function loadChartLibrary() {

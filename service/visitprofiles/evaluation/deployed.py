@@ -40,9 +40,8 @@ def deployed_ranks(
     reclusters for only some of them, so it errs on the low side.
     """
     times_ms = replay.sessions.times_ms[replay.views]
-    moments_ms = np.unique(
-        np.quantile(times_ms, np.arange(TEST_MODELS) / TEST_MODELS, method="lower")
-    )
+    ordered_ms = np.sort(times_ms)
+    moments_ms = np.unique(ordered_ms[np.arange(TEST_MODELS) * (len(replay) - 1) // TEST_MODELS])
     periods = np.searchsorted(moments_ms, times_ms, "right") - 1
     ranks, shown = np.full(len(replay), np.inf), frozenset[str]()
     inputs = _training_inputs(views, starts_ms, moments_ms, no_profiles, settings, catalogue)

@@ -64,7 +64,7 @@ class PagePaths:
         return cls(table)
 
     def __len__(self) -> int:
-        return self.steps.shape[1]
+        return len(self.steps[0])
 
     def __add__(self, other: Self) -> Self:
         """Return these pages and then those."""

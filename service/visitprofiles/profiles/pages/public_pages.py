@@ -111,9 +111,9 @@ def linked_clients(sessions: Sessions, is_linked: Bools, enough: int) -> Ints:
     counts = np.zeros(len(sessions.urls), np.int32)
     _list_clients(
         *plain_arrays(sessions),
-        np.require(sessions.visitors, np.uint64, "CW"),
-        np.require(sessions.column("address"), np.uint32, "CW"),
-        np.require(is_linked, bool, "CW"),
+        np.require(sessions.visitors, np.uint64, ["C", "W"]),
+        np.require(sessions.column("address"), np.uint32, ["C", "W"]),
+        np.require(is_linked, bool, ["C", "W"]),
         np.empty((len(counts), enough), np.uint32),
         counts,
     )
@@ -122,7 +122,8 @@ def linked_clients(sessions: Sessions, is_linked: Bools, enough: int) -> Ints:
 
 def plain_arrays(sessions: Sessions) -> tuple[Ints, Ints]:
     """Return the offsets and pages in the one form that kernels are compiled for."""
-    return np.require(sessions.offsets, np.int64, "CW"), np.require(sessions.pages, np.int32, "CW")
+    offsets = np.require(sessions.offsets, np.int64, ["C", "W"])
+    return offsets, np.require(sessions.pages, np.int32, ["C", "W"])
 
 
 @byte_kernel
@@ -194,8 +195,8 @@ def _related(urls: pl.Series, has_token: Bools, referrers: Ints, pages: Ints) ->
     is_own = np.equal(*map(paths.hash().to_numpy().take, ends))
     is_related = is_own | (has_token[ends[0]] & has_token[ends[1]])
     for inner, outer in (ends, ends[::-1]):
-        extends = folders.gather(inner).str.starts_with(folders.gather(outer))
-        is_related |= extends.to_numpy() & is_deep[outer]
+        extends = pl.lit(folders.gather(inner)).str.starts_with(pl.lit(folders.gather(outer)))
+        is_related |= pl.select(extends).to_series().to_numpy() & is_deep[outer]
     return links.with_columns(is_own=is_own).filter(is_related)
 
 

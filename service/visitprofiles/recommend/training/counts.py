@@ -61,7 +61,8 @@ class Counts:
 
     def plain_arrays(self) -> tuple[Ints, Floats]:
         """Return the fields in the one form that kernels are compiled for."""
-        return np.require(self.keys, np.int64, "CW"), np.require(self.values, np.float32, "CW")
+        keys = np.require(self.keys, np.int64, ["C", "W"])
+        return keys, np.require(self.values, np.float32, ["C", "W"])
 
     def take(self, chosen: Ints | slice) -> Self:
         return type(self)(self.keys[chosen], self.values[chosen])
@@ -88,7 +89,7 @@ class Counts:
             return self
         new = np.full(NO_PAGE + 1, START, np.int64)
         new[: len(numbers)] = numbers
-        keys, values = (array.copy() for array in self.plain_arrays())
+        keys, values = self.keys.astype(np.int64), self.values.astype(np.float32)
         counts = type(self)(keys, values).take(slice(_renumber(keys, values, new)))
         if (counts.keys[1:] > counts.keys[:-1]).all():
             return counts
@@ -106,27 +107,27 @@ def _cast_votes(
     packed: Ints,
 ) -> int:
     is_new, targets, counts = steps
-    size = np.int64(0)
+    size = 0
     for session in range(len(offsets) - 1):
         depth = 0
         for view in range(offsets[session], offsets[session + 1]):
-            depth = _move_to_front(recent, np.int64(depth), pages[view])
-            last, start = numbers[pages[view]], np.int64(START)
+            depth = _move_to_front(recent, depth, pages[view])
+            last = numbers[pages[view]]
             if is_new[view]:
                 for place in range(1, depth):
-                    vote = np.float32(votes[view] / place)
-                    size = _cast(packed, size, _LATER, numbers[recent[place]], start, last, vote)
+                    vote = votes[view] / place
+                    size = _cast(packed, size, _LATER, numbers[recent[place]], START, last, vote)
             if counts[view]:
                 target, vote = numbers[pages[targets[view]]], votes[targets[view]]
-                before = numbers[recent[1]] if depth > 1 else start
-                size = _cast(packed, size, _NEXT, last, start, target, vote)
+                before = numbers[recent[1]] if depth > 1 else START
+                size = _cast(packed, size, _NEXT, last, START, target, vote)
                 size = _cast(packed, size, _PATH, last, before, target, vote)
                 for place in range(1, depth):
                     page = numbers[recent[place]]
-                    size = _cast(packed, size, _SEEN, last, start, page, vote)
+                    size = _cast(packed, size, _SEEN, last, START, page, vote)
                     if place <= FURTHER_BACK_PAGES:
                         size = _cast(packed, size, _FURTHER_BACK, last, page, target, vote)
-    return int(size)
+    return size
 
 
 @inlined

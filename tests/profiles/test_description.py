@@ -74,3 +74,8 @@ def test_a_large_profile_is_described_from_a_fair_sample():
     assert (large.sessions, small.sessions) == (24_000, 500)
     np.testing.assert_allclose([page.weight for page in large.pages], [1, 0.5], atol=0.02)
     assert small.pages[0].lift == pytest.approx(49)
+
+
+def test_date_folders_are_no_sections():
+    (profile,) = profiles_of([["/blog/2015/03/19/spark/", "/blog/2016/01/02/scala/"]] * 20)
+    assert [section.path for section in profile.sections] == ["/blog/"]

@@ -20,7 +20,7 @@ from visitprofiles.profiles.describing.names import (
     with_neighbour,
 )
 from visitprofiles.profiles.describing.page_usage import PageUsage
-from visitprofiles.profiles.pages.hierarchy import Hierarchy, is_dated
+from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.profiles.pages.words import page_text, whole_word, word_table
 from visitprofiles.sessions import url_path
 
@@ -89,11 +89,6 @@ class Labeller:
         return counts
 
     @cached_property
-    def is_undated(self) -> Bools:
-        """Marks the sections that are no year or month."""
-        return np.array([not is_dated(it) for it in self.usage.names[self.usage.n_pages :]], bool)
-
-    @cached_property
     def words(self) -> tuple[list[str], Ints, csr_array]:
         """The words of the busiest pages, those pages, and a `[word, page]` table of ones."""
         usage = self.usage
@@ -146,7 +141,7 @@ class _Group:
         names, by_places = list(places), joined(self._choose_places(places))
         if names and self.shares[places[names[0]]] >= tuning.LABEL_COVER:
             yield from (by_places, joined(names[:2]), joined(names[:3]))
-        sections = usage.n_pages + np.flatnonzero(self.labeller.is_undated)
+        sections = usage.n_pages + np.flatnonzero(usage.is_undated)
         sections = sections[self.shares[sections] >= tuning.LABEL_SECTION_COVER]
         innermost = max(
             sections.tolist(), key=lambda section: len(usage.names[section]), default=None
@@ -223,7 +218,7 @@ class _Group:
             * np.minimum(self._owned(sections) / tuning.LABEL_SECTION_OWNED, 1)
             * (self.shares[sections] > 0.5)
             * (self._excess[sections] > 0.25)
-            * self.labeller.is_undated[sections - usage.n_pages]
+            * usage.is_undated[sections - usage.n_pages]
         )
         return merits
 

@@ -1,16 +1,18 @@
 """Which pages and sections a group of sessions views."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from visitprofiles.arrays import Floats, Ints, top
+from visitprofiles.arrays import Bools, Floats, Ints, top
 from visitprofiles.profiles import tuning
 from visitprofiles.profiles.describing.sample import ProfileSample
 from visitprofiles.profiles.identity import Signature, trait_weight
 from visitprofiles.profiles.message import PageShare, PageWeight, Section
+from visitprofiles.profiles.pages.hierarchy import is_dated
 from visitprofiles.profiles.pages.window_pages import WindowPages
 from visitprofiles.sessions import PageSets
 
@@ -44,6 +46,11 @@ class PageUsage:
         overall = weights @ viewed / weights.sum()
         return cls(names, len(public), viewed, weights, overall, in_sections, sets.sizes)
 
+    @cached_property
+    def is_undated(self) -> Bools:
+        """Marks the sections that are under no year or month, which would tell nothing."""
+        return np.array([not is_dated(it) for it in self.names[self.n_pages :]], bool)
+
     def shares(self, rows: Ints) -> Floats:
         """Return the share of these sessions that have each trait (equation 22)."""
         return self._mean(self.viewed, rows)
@@ -58,7 +65,7 @@ class PageUsage:
 
     def sections(self, rows: Ints, limit: int) -> list[Section]:
         """Roll page weights up into sections, as Table VIII of the 2001 paper does."""
-        weights = self._mean(self.pages_in_sections, rows)
+        weights = self._mean(self.pages_in_sections, rows) * self.is_undated
         return [
             Section(path=self.names[self.n_pages + section], weight=weights[section])
             for section in top(weights, limit)

@@ -33,17 +33,17 @@ _FLUSH_SECONDS = 2.0
 _READ_SECONDS, _WORTHWHILE_ITEMS = 0.2, 10_000
 """Once caught up, it lets so many items gather before it reads again, but for no longer than this.
 A batch has a fixed cost of some 2,000 lines, and a line should reach lookups within 250 ms."""
-_GATHERED_ROWS = 400_000
+_GATHERED_ROWS = 250_000
 """In a backlog, open sessions are written for up to so many rows at once. Redis's time goes by
 visitors, and a visitor's views are then mostly in one command."""
-_WAITING_BATCHES = 16
+_WAITING_BATCHES = 12
 """Enough for parsing to go on while those rows are written."""
 _REJOIN_SECONDS = 0.05
 """A pause between assignments, so that a group that keeps changing can't make a busy loop."""
 _log = logging.getLogger(__name__)
 
 
-class _Prepared(NamedTuple):
+class _ReadyBatch(NamedTuple):
     """A batch that is ready to be written."""
 
     batch: ParsedBatch
@@ -54,8 +54,8 @@ class _Prepared(NamedTuple):
 
 
 _ToParse: TypeAlias = asyncio.Queue[Batch | None]
-_ToOpen: TypeAlias = asyncio.Queue[_Prepared | None]
-_ToStore: TypeAlias = asyncio.Queue[list[_Prepared] | None]
+_ToOpen: TypeAlias = asyncio.Queue[_ReadyBatch | None]
+_ToStore: TypeAlias = asyncio.Queue[list[_ReadyBatch] | None]
 
 
 class _CursorsChanged(Exception):
@@ -162,11 +162,11 @@ class Ingest:
             await to_open.put(result)
         await to_open.put(None)
 
-    def _prepare(self, batch: Batch) -> _Prepared:
+    def _prepare(self, batch: Batch) -> _ReadyBatch:
         result, revision = self._parser.parse(batch), self._erasures.revision
         parsed = replace(result.parsed, views=self._unerased(result.parsed.views))
         open_rows = masked(on_time(parsed.views, parsed.lags_ms, now_ms()), self._rules)
-        return _Prepared(result._replace(parsed=parsed), open_rows, revision)
+        return _ReadyBatch(result._replace(parsed=parsed), open_rows, revision)
 
     def _unerased(self, rows: pl.DataFrame) -> pl.DataFrame:
         return self._erasures.without(rows, self._rules.epoch_ms)
@@ -223,7 +223,7 @@ class Ingest:
                 metrics.newest_view.labels(number).set(state.reached_ms / 1000)
 
 
-async def _gather(to_open: _ToOpen, due: float) -> tuple[list[_Prepared], bool]:
+async def _gather(to_open: _ToOpen, due: float) -> tuple[list[_ReadyBatch], bool]:
     """Return the batches to write next, by the time `due`, and whether they are the last.
 
     It waits for no more rows than half of the lag, so a process that has caught up never waits.

@@ -13,7 +13,7 @@ from visitprofiles.cli.model_table import model_table
 from visitprofiles.cli.terminal import output
 from visitprofiles.logs import LogParser
 from visitprofiles.model import Model, train
-from visitprofiles.profiles.describing.rates import Groups
+from visitprofiles.profiles.describing.rates import Groups, wilson_intervals
 from visitprofiles.sessions import whole_window
 from visitprofiles.settings import Settings
 
@@ -166,3 +166,18 @@ def test_the_figures_reach_the_stored_model_the_table_and_prometheus(capsys):
     assert 'visitprofiles_window_source_ratio{source="ai"} 0.5' in metrics
     assert "visitprofiles_window_error_ratio 0.0" in metrics
     assert 'visitprofiles_audience_share_ratio{audience="\\"we\\""} 0.5' in metrics
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.9, 1])
+def test_rates_have_the_variance_between_visitors(share):
+    rng = np.random.default_rng(0)
+    labels, visitors = rng.integers(3, size=600), rng.integers(80, size=600)
+    weights, marked = rng.uniform(0.2, 1, 600), rng.random(80)[visitors] < share
+    found = Groups(labels, 3, visitors, weights).rates(marked)
+    for own, figures in zip([labels == 0, labels == 1, labels == 2, True], found, strict=True):
+        sizes, hits = (np.bincount(visitors, weights * own * it) for it in (True, marked))
+        rate, size = hits.sum() / sizes.sum(), sizes.sum() ** 2 / (sizes @ sizes)
+        if 0 < share < 1:
+            variance = np.sum((hits - rate * sizes) ** 2) / sizes.sum() ** 2
+            size = np.clip(rate * (1 - rate) / variance, size, sizes.sum())
+        assert figures == pytest.approx(wilson_intervals(np.array([rate]), np.array([size]))[0])

@@ -10,7 +10,6 @@ from itertools import accumulate
 from typing import Self
 
 import numpy as np
-import polars as pl
 from scipy.sparse import csr_array
 
 from visitprofiles.arrays import Floats, top
@@ -19,7 +18,14 @@ from visitprofiles.profiles import tuning
 from visitprofiles.profiles.model import ProfileModel
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
 from visitprofiles.profiles.pages.window_pages import WindowPages
-from visitprofiles.sessions import PageSets, PageTree, SessionDissimilarity, Sessions, url_path
+from visitprofiles.sessions import (
+    PageSets,
+    PageTree,
+    SessionDissimilarity,
+    Sessions,
+    distinct_sessions,
+    url_path,
+)
 from visitprofiles.settings.goals import split_rule
 
 _MIN_MEMBERSHIP = 1 - tuning.RADIUS**0.5
@@ -39,11 +45,11 @@ def parse_audiences(rules: Iterable[str]) -> dict[str, list[str]]:
 
 def typical_pages(prefixes: Iterable[str], window_pages: WindowPages) -> list[str]:
     """Return the busiest public pages under each prefix."""
-    urls = pl.Series(window_pages.urls, dtype=pl.String)
+    urls = window_pages.series
     visitors = (window_pages.visitors * window_pages.public).astype(float)
     under = (urls.str.contains(prefix_pattern(prefix)).to_numpy() for prefix in prefixes)
     pages = (page for marked in under for page in top(visitors * marked, _TYPICAL_PAGES))
-    return [window_pages.urls[page] for page in dict.fromkeys(pages)]
+    return [urls[page] for page in dict.fromkeys(pages)]
 
 
 class AudienceClassifier:
@@ -96,10 +102,13 @@ class AudienceClassifier:
 
     def session_memberships(self, sessions: Sessions) -> Floats:
         """Return `[audience, session]`."""
-        sets, terms = PageSets.of(sessions), self._terms(sessions.urls.to_list())
+        sessions = sessions.without_unused_urls()
+        distinct, terms = distinct_sessions(sessions), self._terms(sessions.urls.to_list())
+        sets = distinct.sets
         ones, shape = np.ones(len(sets.pages), np.float32), (len(sets), len(terms))
         viewed = csr_array((ones, sets.pages, sets.offsets), shape)
-        return np.array([_memberships(*(viewed @ each).T) for each in terms.transpose(2, 0, 1)])
+        by_set = [_memberships(*(viewed @ each).T) for each in terms.transpose(2, 0, 1)]
+        return np.array([each.take(distinct.of_session) for each in by_set])
 
     def _terms(self, urls: list[str]) -> Floats:
         """Return `[page, (is its own, counts as another, similarity), audience]`."""

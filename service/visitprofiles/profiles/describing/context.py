@@ -155,8 +155,10 @@ def _audiences(
     )
     is_in = was_in = classifier.session_memberships(sessions) > 0
     if conversions.before is not sessions:
-        was_in = np.zeros_like(is_in)
-        was_in[:, conversions.has_before] = classifier.session_memberships(conversions.before) > 0
+        was_in, rows = is_in & conversions.has_before, np.flatnonzero(conversions.has_before)
+        is_cut = conversions.before.lengths < sessions.lengths[rows]
+        cut = conversions.before.take(is_cut)
+        was_in[:, rows[is_cut]] = classifier.session_memberships(cut) > 0
     failed_in = classifier.session_memberships(visits.window.errors.failed) > 0
 
     audiences = []

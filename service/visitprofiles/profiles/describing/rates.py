@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints, sum_by
+from visitprofiles.sessions.hash_join import positions_in
 
 _Z = 1.96
 """For intervals of 95%."""
@@ -60,30 +61,19 @@ class Groups:
         Visitors are what is independent, and what is sampled. So the size is that of a simple
         sample with the variance between visitors (Kish's design effect), and at most the sessions'.
         """
-        of_session, labels, sizes = self._clusters
-        hits = sum_by(of_session, np.tile(self.weights * marked, 2), len(labels))
-
-        def total(values: Floats) -> Floats:
-            return np.maximum(sum_by(labels, values, self.count + 1), 1e-12)
-
-        weight = total(sizes)
-        rate = sum_by(labels, hits, self.count + 1) / weight
-        variance = total((hits - rate[labels] * sizes) ** 2) / weight**2
-        # With no spread to measure, each visitor's sessions are taken to be all alike.
-        least = weight**2 / total(sizes**2)
-        size = np.clip(rate * (1 - rate) / variance, np.minimum(least, weight), weight)
-        size = np.where((rate > 0) & (rate < 1), size, least)
-        return wilson_intervals(rate, size)
+        hits = self.weights * marked
+        return np.vstack([clusters.rates(hits) for clusters in self._clusters])
 
     @cached_property
-    def _clusters(self) -> tuple[Ints, Ints, Floats]:
-        """A cluster is a visitor's sessions in one group, or in all. Each session is in two.
-
-        These are the sessions' clusters, and each cluster's label and weight.
-        """
-        labels = np.append(self.labels, np.full(len(self.labels), self.count)).astype(np.int64)
-        keys, of_session = np.unique(labels << 32 | np.tile(self.visitors, 2), return_inverse=True)
-        return of_session, keys >> 32, sum_by(of_session, np.tile(self.weights, 2))
+    def _clusters(self) -> tuple["_Clusters", "_Clusters"]:
+        """Those within the groups, and those of all sessions."""
+        keys = self.labels.astype(np.int64) << 32 | self.visitors
+        firsts, size = positions_in(keys, keys), len(keys)
+        of_visitor = sum_by(self.visitors, self.weights)
+        return (
+            _Clusters(firsts, sum_by(firsts, self.weights, size), self.labels, self.count),
+            _Clusters(self.visitors, of_visitor, np.zeros(len(of_visitor), np.intp), 1),
+        )
 
     @cached_property
     def _most_sessions(self) -> int:
@@ -97,3 +87,40 @@ class Groups:
             pairs = np.unique(cells[rows].astype(np.int64) << 32 | self.visitors[rows])
             return has_few & (np.bincount(pairs >> 32, minlength=len(sizes)) < min_visitors)
         return has_few
+
+
+@dataclass(frozen=True)
+class _Clusters:
+    """A cluster is a visitor's sessions in one group. It may be empty."""
+
+    of_session: Ints
+    sizes: Floats
+    """Each one's weight."""
+    labels: Ints
+    count: int
+
+    def rates(self, hits: Floats) -> Floats:
+        """`hits` are the weights of the sessions that count, and 0 for the others."""
+        rows = np.flatnonzero(hits > 0)
+        clusters, positions = np.unique(self.of_session[rows], return_inverse=True)
+        hits, labels = sum_by(positions, hits[rows]), self.labels[clusters]
+        weight, squares = self._totals
+        total, own, cross = (
+            sum_by(labels, hits * by, self.count) for by in (1, hits, self.sizes[clusters])
+        )
+        rate = total / weight
+        # The sum of (hits - rate * size) ** 2, expanded so that only clusters with hits are read.
+        variance = np.maximum(own - 2 * rate * cross + rate**2 * squares, 1e-12) / weight**2
+        # With no spread to measure, each visitor's sessions are taken to be all alike.
+        least = weight**2 / squares
+        size = np.clip(rate * (1 - rate) / variance, np.minimum(least, weight), weight)
+        size = np.where((rate > 0) & (rate < 1 - 1e-9), size, least)
+        return wilson_intervals(rate, size)
+
+    @cached_property
+    def _totals(self) -> tuple[Floats, Floats]:
+        """Each group's sum of sizes, and of their squares."""
+        weight, squares = (
+            sum_by(self.labels, it, self.count) for it in (self.sizes, self.sizes**2)
+        )
+        return np.maximum(weight, 1e-12), np.maximum(squares, 1e-12)

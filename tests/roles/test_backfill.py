@@ -214,3 +214,21 @@ def test_merging_cells_into_hours_keeps_every_session_counted(visits):
         counted = counted.plus(sessions, every).aged(START_MS + day * DAY_MS, SETTINGS)
         assert counted.sizes.sum() == len(sessions)
         assert not counted.uncounted_shares(sessions, every).any()
+
+
+async def test_scores_are_fitted_again_once_history_makes_the_next_pages_public():
+    rows = [
+        row
+        for day in range(6)
+        for page in range(30)
+        for row in visits(
+            1000 * day + 10 * page,
+            START_MS + 2 * day * DAY_MS + page * 300_000,
+            ["/guide", f"/part-{page}"],
+            count=4,
+        )
+    ]
+    service, _ = await running(views_of(rows))
+    assert service.model.message.window.sessions == 120
+    listed = service.model.recommend(["/guide"], 30)[0]
+    assert len(listed) == 30 and sum(page["score"] for page in listed) > 0.7

@@ -11,9 +11,14 @@ from visitprofiles.arrays import Bools
 from visitprofiles.clock import DAY_MS
 from visitprofiles.logs.views import IS_VIEW
 from visitprofiles.model.site_model import Model
+from visitprofiles.model.training import with_weights_after
 from visitprofiles.recommend.training.decayed_counts import DecayedCounts, half_life_ms
 from visitprofiles.sessions import Window, whole_window
 from visitprofiles.settings import Settings
+
+_OUTGROWN = 1.5
+"""Once history makes the counts this much larger, the weights and the scale of scores that were
+fitted without it no longer hold."""
 
 
 class PastWindow(NamedTuple):
@@ -77,6 +82,13 @@ def backfilled(
             decayed = decayed.with_past(window, own, half_life_ms(present, settings), settings)
         gone = _gone([*(past.window for past in history), present])
         decayed = _without_private_urls(decayed, model.decayed, gone, settings)
+        known = model.decayed.counted.pages.sessions.sum()
+        if decayed.counted.pages.sessions.sum() > _OUTGROWN * known:
+            # The model's own counts already hold the window's sessions, so none could be held out.
+            alone = DecayedCounts.empty()
+            for window, own in history:
+                alone = alone.with_past(window, own, half_life_ms(present, settings), settings)
+            model = with_weights_after(model, alone, present, settings)
     sessions = sum(int(past.own.sum()) for past in history)
     taught = Taught(sessions, round(new_to_counts), round(new_to_days))
     return replace(model, decayed=decayed, records=replace(model.records, daily=daily)), taught

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -66,6 +67,18 @@ def train_on_profiles(
     return _train(window, lambda: profiles, previous, settings, catalogue)
 
 
+def with_weights_after(
+    model: Model, past: DecayedCounts, window: Window, settings: Settings
+) -> Model:
+    """Fit the blend anew, as a first model of `window` would that had counted `past` before it."""
+    trainer, past = _Trainer.of(window, past, lambda: model.profiles, settings, model.catalogue)
+    examples = trainer.holdout(past, None)
+    holdout = replace(model.holdout, examples=examples.examples, weights=examples.weights)
+    coefficients = fit_coefficients(holdout.examples, holdout.weights)
+    recommender = replace(model.recommender, coefficients=coefficients)
+    return replace(model, recommender=recommender, holdout=holdout)
+
+
 def _train(
     window: Window,
     profiles: Callable[[], ProfileModel],
@@ -78,11 +91,7 @@ def _train(
     if previous and settings.half_life_windows:
         decayed = previous.decayed
     once_public = decayed.counted.pages.urls.drop_nulls()
-    decayed, weighted = decayed.with_pages_of(window.sessions, settings)
-    counted = decayed.counted
-    gone = window.gone | _parts_among(counted.pages.urls, window)
-    listing = catalogue.for_log(counted.pages.urls, counted.pages.visitors) if catalogue else None
-    trainer = _Trainer(weighted, gone, window.part_groups, profiles, settings, listing)
+    trainer, decayed = _Trainer.of(window, decayed, profiles, settings, catalogue)
 
     holdout = trainer.holdout(decayed, previous and previous.with_catalogue(catalogue))
     if previous and holdout.examples is previous.holdout.examples:
@@ -91,7 +100,7 @@ def _train(
         start = previous.recommender.coefficients if previous else PRIOR
         coefficients = fit_coefficients(holdout.examples, holdout.weights, start)
     coverage = fit_coverage(holdout.examples, holdout.weights)
-    decayed = decayed.advanced(window, weighted, settings)
+    decayed = decayed.advanced(window, trainer.weighted, settings)
     recommender = replace(
         trainer.recommender(decayed, len(window.sessions)),
         coefficients=coefficients,
@@ -126,6 +135,22 @@ class _Trainer:
     profiles: Callable[[], ProfileModel]
     settings: Settings
     listing: Listing | None
+
+    @classmethod
+    def of(
+        cls,
+        window: Window,
+        decayed: DecayedCounts,
+        profiles: Callable[[], ProfileModel],
+        settings: Settings,
+        catalogue: Catalogue | None,
+    ) -> tuple[Self, DecayedCounts]:
+        """Also return `decayed` with room for the window's pages."""
+        decayed, weighted = decayed.with_pages_of(window.sessions, settings)
+        pages = decayed.counted.pages
+        gone = window.gone | _parts_among(pages.urls, window)
+        listing = catalogue.for_log(pages.urls, pages.visitors) if catalogue else None
+        return cls(weighted, gone, window.part_groups, profiles, settings, listing), decayed
 
     def recommender(self, decayed: DecayedCounts, stop: int) -> Recommender:
         """Build on the decayed counts, and on the sessions before `stop` that they lack."""

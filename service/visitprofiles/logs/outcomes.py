@@ -34,7 +34,7 @@ class Outcome(IntEnum):
 
 
 _DESCRIPTIONS = {
-    Outcome.PAGE_VIEW: "A page that a visitor was shown",
+    Outcome.PAGE_VIEW: "A request for a page, which later rules may still drop",
     Outcome.BLANK: "An empty line, a comment or a header",
     Outcome.UNRECOGNISED: "In no known format, or cut short",
     Outcome.LINE_TOO_LONG: f"Over {MAX_LINE_BYTES:,} bytes (a batch: {MAX_BATCH_BYTES >> 20} MiB)",

@@ -13,5 +13,5 @@ class ExperimentSettings(Group):
         ge=0,
         lt=1,
         description="The share of visitors who get no adaptation, such as 0.1, to measure the "
-        "lift against. Another share starts afresh. 0: no experiment.",
+        "lift against. Changing it restarts the experiment. 0: no experiment.",
     )

@@ -50,7 +50,7 @@ class LogSettings(GoalSettings):
     page_parameters: tuple[str, ...] = Field(
         ("usual",),
         description="Query parameters that identify a page. "
-        "usual: those of common platforms, such as p and id. *: all but tracking.",
+        "usual: those of common platforms, such as p and id. *: all but tracking parameters.",
     )
     include_pages: tuple[str, ...] = Field(
         (), description="Keep only pages that match one of these regular expressions."
@@ -68,5 +68,6 @@ class LogSettings(GoalSettings):
         (), description="Regular expressions for further user agents to drop."
     )
     human_agents: tuple[str, ...] = Field(
-        (), description="Regular expressions for user agents mistaken for robots. ^$: an empty one."
+        (),
+        description="Regular expressions for user agents mistaken for robots. ^$ keeps empty ones.",
     )

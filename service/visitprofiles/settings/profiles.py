@@ -29,10 +29,10 @@ class ProfileSettings(SessionSettings):
     """Profiles"""
 
     algorithm: Literal["rfcmdd", "lfcmdd"] = Field(
-        "rfcmdd", description="The algorithm that is served. The other runs beside it."
+        "rfcmdd", description="Whose profiles are served. The other is fitted too, for comparison."
     )
     clusters: int = Field(
-        50, ge=1, le=500, description="Medoids to fit before merging: more than there are profiles."
+        50, ge=1, le=500, description="How many clusters to fit and then merge into profiles."
     )
     fuzzifier: float = Field(1.5, gt=1, le=3, description="Higher gives softer memberships.")
     retention: float = Field(
@@ -51,7 +51,7 @@ class ProfileSettings(SessionSettings):
         0.01,
         ge=0,
         le=0.5,
-        description="Share of sessions that a new profile needs. Half of it keeps one.",
+        description="Share of sessions that a new profile needs. It stays down to half of that.",
     )
     category: tuple[Annotated[str, AfterValidator(_check_category)], ...] = Field(
         (),

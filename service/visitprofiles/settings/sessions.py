@@ -42,7 +42,7 @@ class SessionSettings(GoalSettings):
         12, ge=0, description="Drop sessions that last longer. 0: no limit."
     )
     skip_rules: tuple[Rule, ...] = Field(
-        (), description="Rules for people and pages to turn off, by the names that `check` shows."
+        (), description="Rules on robots and pages to turn off, by the names that `check` shows."
     )
     min_page_visitors: int = Field(
         5,

@@ -42,8 +42,8 @@ def forget(
     if erased.open_views or erased.window_views or erased.window_markers:
         print(f"Views erased from open sessions: {erased.open_views:,}")
         print(
-            f"To leave the window at the next reclustering: {erased.window_views:,} "
-            f"of its views, and {erased.window_markers:,} of its other rows"
+            f"The next model erases the visitor from the window: {erased.window_views:,} of its "
+            f"views, and {erased.window_markers:,} other requests, such as for assets"
         )
     else:
         print(

@@ -154,8 +154,8 @@ def _offer(
         fields = fields | {Field.ADDRESS}
     notes = notes + [sentence for field, sentence in _LACKS.items() if field not in fields]
     lead = (
-        f"The setting below reads {read:,} of {sampled:,} sampled lines that are not read in full "
-        "now. Save it in a file, and give that with --config."
+        f"In a sample of {sampled:,} lines that can't be read in full, the setting below reads "
+        f"{read:,}. Save it in a file, and give that with --config."
     )
     return Diagnosis(" ".join([lead, *notes]), setting)
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.sparse import csr_array
 
-from visitprofiles.arrays import Floats, Ints, offsets_of, stable_order
+from visitprofiles.arrays import Floats, Ints, mixed, offsets_of, stable_order
 from visitprofiles.evaluation.ranking import NumberedSteps, Scorer
 from visitprofiles.kernels import byte_kernel, inlined
 from visitprofiles.recommend.training.weighted_sessions import Steps
 from visitprofiles.sessions import Sessions
+from visitprofiles.sessions.hash_join import positions_in
+from visitprofiles.sessions.table import renumber
 
 _SESSIONS_PER_PAGE = 2500
 _SESSION_PAGES = 20
@@ -69,10 +71,14 @@ class Stan:
 
         def score(steps: slice) -> tuple[csr_array, Ints]:
             starts, views = test.replay.starts[steps], test.replay.views[steps]
-            offsets, room = np.zeros(len(views) + 1, np.int32), len(views) * n_pages + 1
-            pages, scores = np.empty(room, np.int32), np.empty(room)
             latest, ages = np.full((2, len(views), _SESSION_PAGES), -1)
             _find_latest(test.pages, starts, views, np.full(n_pages, -1), latest, ages)
+            # Many sessions begin alike, and one row serves them all.
+            keys = mixed(mixed((latest << 32 ^ ages).astype(np.uint64))).sum(axis=1)
+            firsts, rows = renumber(positions_in(keys, keys), len(keys))
+            latest, ages = latest[firsts], ages[firsts]
+            offsets, room = np.zeros(len(latest) + 1, np.int32), len(latest) * n_pages + 1
+            pages, scores = np.empty(room, np.int32), np.empty(room)
             _score_pages(
                 latest,
                 np.exp(-ages / parameters.session_decay),
@@ -86,7 +92,7 @@ class Stan:
                 (offsets, pages, scores),
             )
             table = scores[: offsets[-1]], pages[: offsets[-1]], offsets
-            return csr_array(table, (len(latest), n_pages)), np.arange(len(latest))
+            return csr_array(table, (len(latest), n_pages)), rows.astype(np.int64)
 
         return score
 

@@ -23,11 +23,10 @@ def fit_coefficients(examples: Floats, weights: Floats, start: Floats = PRIOR) -
     The blend is a mixture. So a step's likelihood needs two numbers from each signal, its chance
     for that page and for any page, and no list of candidates.
     """
-    usable = np.flatnonzero(examples[:, :MASSES] @ np.ones(MASSES, np.float32))
-    if not len(usable):
+    hits, masses, features = _parts(examples)
+    if not (is_usable := hits.any(axis=0)).any():
         return PRIOR
-    hits, masses, features = _parts(examples.take(usable, axis=0))
-    weights = weights[usable]
+    weights = weights * is_usable
     # The search is over directions in which the loss curves about alike, and so takes few steps.
     shares = _shares(masses, features, start)
     spreads = weights * shares * (1 - shares)

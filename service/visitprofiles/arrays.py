@@ -44,7 +44,7 @@ def stable_order(values: Ints) -> Ints:
     packed |= np.arange(len(values), dtype=np.uint64)
     packed.sort()
     packed &= (1 << position_bits) - 1
-    order = packed.view(np.int64)
+    order: Ints = packed.view(np.int64)
     if lost_bits and ((nearly := values.take(order))[1:] < nearly[:-1]).any():
         return order.take(np.argsort(nearly, kind="stable"))
     return order

@@ -82,7 +82,8 @@ def classify_all(
     # Only the order of lines tells the two halves of autumn's repeated hour apart.
     in_order = settings.time_zone != "UTC"
     recognised, example, unread = False, None, UnreadLines()
-    for classified in _in_threads(classify, map(scan, batches) if in_order else batches, threads):
+    work: Iterable[Items | Lines] = map(scan, batches) if in_order else batches
+    for classified in _in_threads(classify, work, threads):
         recognised = recognised or classified.lines.formats.max() >= 0
         if not recognised:
             example = example or first_unread(classified.lines)

@@ -118,7 +118,9 @@ class Sessions:
         addresses = self.column("address")
         if addresses.all():
             return addresses.astype(np.uint64)
-        return self.visitors.astype(np.uint64).take(self.owners) * (addresses == 0) + addresses
+        visitors = self.visitors.astype(np.uint64).take(self.owners)
+        clients: Ints = visitors * (addresses == 0) + addresses
+        return clients
 
     def page_clients(self, views: Bools | None = None) -> Ints:
         """Return how many distinct `clients` made the marked views of each of `urls`."""
@@ -168,8 +170,8 @@ def _taken(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
 
 def _positions(chosen: Ints | Bools) -> Ints:
     """numpy takes by positions six times as fast as by a mask."""
-    chosen = np.asarray(chosen)
-    return np.flatnonzero(chosen) if chosen.dtype == bool else chosen.astype(np.intp, copy=False)
+    given: NDArray[Any] = np.asarray(chosen)
+    return np.flatnonzero(given) if given.dtype == bool else given.astype(np.intp, copy=False)
 
 
 def _distinct_per_page(values: Ints, pages: Ints, size: int) -> Ints:

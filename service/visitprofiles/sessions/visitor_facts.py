@@ -33,7 +33,7 @@ class Cohorts:
         self.numbers: Ints = keys.astype(np.intp)
         self._count = int(keys.max(initial=0)) + 1
 
-    def sum(self, values: Floats | Bools) -> Floats:
+    def sum(self, values: NDArray[Any]) -> Floats:
         """Return, for each visitor, the sum over its cohort."""
         if values.dtype == bool:
             sums = np.bincount(self.numbers.compress(values), minlength=self._count).astype(float)
@@ -127,7 +127,7 @@ class VisitorFacts:
     def has_evidence(self) -> Bools:
         """False for an application's events, and for rows stored with no address and no markers."""
         is_event = self._flags & Flag.KNOWN_PERSON.value > 0
-        return self._count((self._sessions.column("address") > 0) & ~is_event) == self.views
+        return self._count((self._sessions.column("address") == 0) | is_event) < 1
 
     @cached_property
     def start_ms(self) -> Ints:

@@ -70,8 +70,10 @@ def among(table, visitors):
 def measure(log, seed):
     """Return each test's share, and how many it is of."""
     rng = np.random.default_rng(seed)
-    loaders = log.filter("is_asset", ~pl.col("is_named"))["visitor"].unique().sort()
-    searches = among(log, loaders).filter(pl.col("referrer").str.contains(SEARCH))
+    from_search = pl.col("referrer").str.contains(SEARCH)
+    # Scanners name a search engine even for assets, which no browser does on the site's pages.
+    loaders = log.filter("is_asset", ~pl.col("is_named"), ~from_search)["visitor"].unique().sort()
+    searches = among(log, loaders).filter(from_search)
 
     def arrivals(sessions):
         return sessions.join(searches, on=["visitor", "time_ms"], how="semi")

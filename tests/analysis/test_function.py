@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import visitprofiles
+from tests.support.log_lines import Hit, combined
 from tests.support.views import HOUR_MS, START_MS
 from visitprofiles.cli import create_app
 from visitprofiles.errors import UserError
@@ -42,6 +43,12 @@ def events():
 
 def invoke(*arguments):
     return CliRunner().invoke(create_app(), list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_a_span_with_no_view_is_not_blamed_on_dropped_lines(tmp_path):
+    (log := tmp_path / "a.log").write_text(combined(Hit("/a")))
+    said = CliRunner().invoke(create_app(), ["analyze", str(log), "--since", "2031-01-01"]).stderr
+    assert "No page view is between" in said and "check" not in said
 
 
 def test_the_manuals_notebook_runs():

@@ -185,3 +185,12 @@ def test_no_image_of_a_real_shop_is_a_page_and_no_shopper_is_dropped(data):
     assert not window.sessions.urls.str.contains("^/image/|/logo").any()
     dropped = window.dropped.sessions
     assert not dropped.urls.gather(dropped.pages).str.starts_with("/m/").any()
+
+
+def test_one_burst_does_not_make_a_part_of_a_page_that_others_ask_for():
+    crawler = Client(address(500)).read("/blog/1-0")
+    for page in ("/shop/1-0", "/shop/2-0", "/shop/3-0", "/tags"):
+        crawler.get(page, "/blog/1-0")
+    others = [Client(address(600 + n), second=60 * n).get("/tags") for n in range(4)]
+    window = window_of([*readers(), crawler, *others])
+    assert "page_parts" not in window.dropped.requests

@@ -38,6 +38,14 @@ def installation_finder():
     return [client.get("/old/", after=1).get("/new/", after=1).get("/wordpress/", after=1)]
 
 
+def scanner_from_google():
+    """It fetches the site's style too, and names a search engine in every request."""
+    client = Client(address(500))
+    for target in ("/blog/1-0", "/site.css", "/shop/1-0"):
+        client.get(target, GOOGLE, after=3)
+    return [client.get("/.env", GOOGLE, status=404)]
+
+
 def comment_spammer():
     client = Client(address(500)).get("/blog/1-0", "/blog/1-0")
     return [client.get("/wp-comments-post.php", "/blog/1-0", after=5, method="POST", status=302)]
@@ -78,6 +86,7 @@ def referrer_spam():
 
 ROBOTS = [
     (scanner, "probes"),
+    (scanner_from_google, "probes"),
     (comment_spammer, "probes"),
     (scraper, "scraping"),
     (crawler, "crawling"),

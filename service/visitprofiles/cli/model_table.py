@@ -146,7 +146,7 @@ def comparison_table(comparison: Comparison) -> RenderableType:
     for kind, differences in comparison.by_kind().items():
         for it in differences:
             digits = 2 if max(it.before, it.after) < _SMALL_SHARE else 1
-            change, low, high = (f"{100 * x:+.{digits}f}" for x in (it.change, it.low, it.high))
+            change, low, high = (f"{100 * x:+z.{digits}f}" for x in (it.change, it.low, it.high))
             table.add_row(
                 kind.capitalize() + ("" if it.id is None else f" {it.id}"),
                 readable(it.name),

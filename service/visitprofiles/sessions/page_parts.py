@@ -234,7 +234,9 @@ class _Evidence:
         self._all = self._spread(sum_by(histories.pages, self._weights, len(groups)))
         self._chosen_weight, self._chosen = self._weight(chosen), self._spread(self._count(chosen))
         self._unasked_weight = self._weight(unasked)
-        self._certain = self._spread(self._count(certain))
+        is_common = self._unasked_weight >= tuning.CERTAIN_SHARE * self._all
+        needed = np.where(is_common, 1, tuning.AGREEING_VISITORS)
+        self._is_certain = self._spread(self._count(certain)) >= needed
         self._shown = self._weight(is_shown) + self._weight(from_search) / 2
         prompt = unasked & (links.after_referrer_ms <= tuning.PROMPT_MS)
         # People are quick now and then. A script is so nearly always.
@@ -242,8 +244,8 @@ class _Evidence:
         is_prompt = 2 * self._weight(prompt) > timed
         is_slow = self._unasked_weight > tuning.SLOW_SHARE * timed
         self._agreeing = np.maximum(
-            self._visitors(prompt, is_prompt & (self._certain == 0)),
-            self._visitors(unasked, is_slow & (self._certain == 0)) // 2,
+            self._visitors(prompt, is_prompt & ~self._is_certain),
+            self._visitors(unasked, is_slow & ~self._is_certain) // 2,
         )
         self._page_was_shown = self._count(is_shown) > 0
 
@@ -258,9 +260,7 @@ class _Evidence:
         is_folder = pl.Series(self._names).str.contains(r"/\*(\?|$)").to_numpy()
         holds_pages |= is_folder & is_chosen & (self._unasked_weight == 0)
         is_unasked = ~holds_pages & (self._unasked_weight > tuning.UNASKED_SHARE * timed)
-        holds_parts = is_unasked & (
-            (self._certain > 0) | (self._agreeing >= tuning.AGREEING_VISITORS)
-        )
+        holds_parts = is_unasked & (self._is_certain | (self._agreeing >= tuning.AGREEING_VISITORS))
 
         # The narrowest group that holds either decides.
         decisive = np.flatnonzero((holds_pages | holds_parts)[self._members])

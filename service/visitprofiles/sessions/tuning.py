@@ -82,6 +82,8 @@ BURST = 4
 """So many URLs from one referrer, at two a second, are more than a person opens in tabs."""
 UNASKED_SHARE = 0.7
 """Of a group's timed requests, for it to be parts. Lazy loading keeps images under 100%."""
+CERTAIN_SHARE = 0.25
+"""Of all its requests, for a single certain one to decide. Crawlers too make bursts."""
 SLOW_SHARE = 0.9
 """The same where most come later than promptly, as people's clicks on a menu also do."""
 SHOWN_SHARE = 0.1

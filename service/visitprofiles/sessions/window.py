@@ -15,6 +15,7 @@ from visitprofiles.logs.views import (
     Channel,
     Flag,
     Kind,
+    TrafficSource,
 )
 from visitprofiles.sessions.aliases import fold_tokens, merge_spellings
 from visitprofiles.sessions.cutting import cut_at_gaps, histories_of
@@ -88,7 +89,9 @@ def _cut_and_judge(rows: pl.DataFrame, markers: pl.DataFrame, settings: SessionS
     """Return what is kept and what is dropped, with the pages as they were logged."""
     histories = histories_of(rows, rows["kind"].to_numpy() == Kind.VIEW.value)
     start_ms, end_ms = int(histories.times_ms.min()), int(histories.times_ms.max())
-    assets = rows.select(ASSET_COLUMNS).filter(rows["kind"] == Kind.ASSET.value)
+    # No page of the site drew an asset that names a search engine, as a scanner's may.
+    is_drawn = (rows["kind"] == Kind.ASSET.value) & (rows["source"] != TrafficSource.SEARCH.value)
+    assets = rows.select(ASSET_COLUMNS).filter(is_drawn)
 
     # 1. Leave out the requests that are no page views. Parts of pages count as assets.
     links = Links.of(histories).with_assets(histories, assets)

@@ -76,7 +76,9 @@ def analyze(
         output().print(model_table(result.message))
         if result.comparison:
             output().print(comparison_table(result.comparison))
-    if not result.message.window.sessions:
+    window = result.message.window
+    is_span_empty = (since or until) and result.outcomes.get("page_view") and not window.start
+    if not window.sessions and not is_span_empty:
         typer.echo("`visitprofiles check` shows why the lines were dropped.", err=True)
     if report:
         report.write(lambda path: path.write_text(result.to_html(), "utf-8"))

@@ -25,10 +25,10 @@ def transition_counts(
         raise ValueError(f"Each sequence needs one weight, and one group below {n_groups}.")
     counts = np.zeros((n_groups, n_states + 1, n_states + 1))
     _count_transitions(
-        np.require(states, np.int32, "CW"),
-        np.require(offsets, np.int64, "CW"),
-        np.require(groups, np.int64, "CW"),
-        np.require(weights, np.float64, "CW"),
+        np.require(states, np.int32, ["C", "W"]),
+        np.require(offsets, np.int64, ["C", "W"]),
+        np.require(groups, np.int64, ["C", "W"]),
+        np.require(weights, np.float64, ["C", "W"]),
         counts,
     )
     return counts

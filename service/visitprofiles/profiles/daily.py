@@ -103,12 +103,10 @@ class _SessionFacts:
     def of(cls, window: Window, shares: Floats, model: ProfileModel, settings: Settings) -> Self:
         """Choose the sessions that have a share."""
         sessions, chosen = window.sessions, np.flatnonzero(shares)
-        conversions = Conversions.of(sessions, window.goal_hits, settings.timeout_ms)
-        has_before = conversions.has_before
-        labels = model.session_labels(conversions.before.take((shares > 0)[has_before]))
+        conversions = Conversions.of(sessions, window.goal_hits, settings.timeout_ms).take(chosen)
         ids = np.array([*(profile.id for profile in model.message.profiles), UNASSIGNED])
         profiles = np.full(len(chosen), AT_GOAL)
-        profiles[has_before[chosen]] = ids[labels]
+        profiles[conversions.has_before] = ids[model.session_labels(conversions.before)]
         of_visitor = sessions.visitor_sessions[sessions.visitor_numbers[chosen]]
         return cls(
             chosen=chosen,
@@ -117,7 +115,7 @@ class _SessionFacts:
             weights=cap_weights(of_visitor, max_visitor_sessions(sessions)),
             marks=np.uint64(1) << sessions.visitors[chosen] % _MARK_BITS,
             visitor_parts=1 / of_visitor,
-            reached={name: reached[chosen] for name, reached in conversions.reached.items()},
+            reached=conversions.reached,
         )
 
     def added_to(self, before: Days, shares: Floats) -> Days:

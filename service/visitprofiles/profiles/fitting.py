@@ -144,7 +144,7 @@ class ProfileFit:
     def described(self) -> ProfileModel:
         """Return the whole model."""
         found, outline = self._found, ProfileModel(self._blank, History(), self._warm_start)
-        assignment = found and Assignment(found.served.labels, found.inputs.window_pages)
+        assignment = Assignment(found.served.labels, found.inputs.window_pages) if found else None
         arguments = outline, self._window, self._conversions, assignment, self._settings
         context = self._worker.submit(VisitContext.of, *arguments)
         message, warm_start, seconds = (
@@ -216,7 +216,8 @@ class ProfileFit:
         others = [it for it in _LIVE_ALGORITHMS if it != algorithm and self._window.live]
         compared = {name: self._worker.submit(self._compare, name, inputs) for name in others}
 
-        profiles, sub_profiles, figures = [], {}, {}
+        profiles, figures = [], {}
+        sub_profiles: dict[int, Partition] = {}
         if ids:
             measure, members = inputs.distinct.dissimilarity, found.members
             separation = measure_separation(measure, members, served.memberships, found.rng)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -52,12 +53,12 @@ def goal_hits(
 
 @dataclass(frozen=True)
 class Conversions:
-    """Each array but `before`'s has an item for each of the sessions given."""
+    """Each array has an item for each of `sessions`."""
 
+    sessions: Sessions
     reached: dict[str, Bools]
-    before: Sessions
-    """The sessions up to their first goal, without those that began at one."""
-    has_before: Bools
+    first_ms: Ints
+    """When it first reached any goal."""
 
     @classmethod
     def of(cls, sessions: Sessions, hits: Mapping[str, pl.DataFrame], timeout_ms: int) -> Self:
@@ -70,9 +71,21 @@ class Conversions:
             times_ms = rows["time_ms"].to_numpy()
             is_on_entry = (times_ms == sessions.starts_ms[owners]) & ~rows["is_view"].to_numpy()
             np.minimum.at(first_ms, owners, times_ms + is_on_entry)
-        if (first_ms == _NEVER_MS).all():
-            return cls(reached, sessions, np.ones(len(sessions), bool))
-        has_before = sessions.starts_ms < first_ms
-        before = sessions.take(has_before)
-        before = before.keep_views(before.times_ms < first_ms[has_before][before.owners])
-        return cls(reached, before.without_unused_urls(), has_before)
+        return cls(sessions, reached, first_ms)
+
+    @cached_property
+    def has_before(self) -> Bools:
+        return self.sessions.starts_ms < self.first_ms
+
+    @cached_property
+    def before(self) -> Sessions:
+        """The sessions up to their first goal, without those that began at one."""
+        if (self.first_ms == _NEVER_MS).all():
+            return self.sessions
+        before = self.sessions.take(self.has_before)
+        before = before.keep_views(before.times_ms < self.first_ms[self.has_before][before.owners])
+        return before.without_unused_urls()
+
+    def take(self, chosen: Ints) -> Self:
+        reached = {name: marked[chosen] for name, marked in self.reached.items()}
+        return type(self)(self.sessions.take(chosen), reached, self.first_ms[chosen])

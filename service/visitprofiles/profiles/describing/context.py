@@ -155,10 +155,9 @@ def _audiences(
     )
     is_in = was_in = classifier.session_memberships(sessions) > 0
     if conversions.before is not sessions:
-        was_in, rows = is_in & conversions.has_before, np.flatnonzero(conversions.has_before)
-        is_cut = conversions.before.lengths < sessions.lengths[rows]
-        cut = conversions.before.take(is_cut)
-        was_in[:, rows[is_cut]] = classifier.session_memberships(cut) > 0
+        rows = np.flatnonzero(np.logical_or.reduce([*conversions.reached.values()]))
+        was_in, cut = is_in & conversions.has_before, conversions.take(rows)
+        was_in[:, rows[cut.has_before]] = classifier.session_memberships(cut.before) > 0
     failed_in = classifier.session_memberships(visits.window.errors.failed) > 0
 
     audiences = []

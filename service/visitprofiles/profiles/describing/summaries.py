@@ -106,10 +106,10 @@ def _activity(window: Window, labels: Ints, n_profiles: int) -> tuple[Ints, Ints
     """Return `[profile, slice]` twice: the sessions that began in it, and the views."""
     sessions, start_ms, end_ms = window.sessions, window.start_ms or 0, window.end_ms or 0
     began, viewed = np.zeros((2, n_profiles + 1, _SLICES), np.int64)
-    arrays = (
-        np.require(it, np.int64, "CW") for it in (sessions.offsets, sessions.times_ms, labels)
+    offsets, times_ms, labels = (
+        np.require(it, np.int64, ["C", "W"]) for it in (sessions.offsets, sessions.times_ms, labels)
     )
-    _count_by_slice(*arrays, start_ms, end_ms - start_ms + 1, began, viewed)
+    _count_by_slice(offsets, times_ms, labels, start_ms, end_ms - start_ms + 1, began, viewed)
     return began, viewed
 
 

@@ -1,7 +1,7 @@
 """Medoids grouped into profiles, and memberships under them: of a window, or of one lookup."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -113,7 +113,7 @@ class SessionClassifier:
 
     def _fill(self, sessions: Sequence[Sequence[str]], shares: Floats) -> None:
         kind = list if self._repeats else set
-        counted = [*map(kind, map(self._hierarchy.without_hubs, sessions))]
+        counted: list[Collection[str]] = [*map(kind, map(self._hierarchy.without_hubs, sessions))]
         lengths = squares = np.array([*map(len, counted)])
         if self._repeats:
             squares = np.array([sum(n * n for n in Counter(it).values()) for it in counted])

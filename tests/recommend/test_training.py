@@ -7,7 +7,8 @@ from tests.support.views import HOUR_MS, START_MS, views_of
 from visitprofiles.logs import Kind
 from visitprofiles.model import Model, train
 from visitprofiles.recommend import tuning
-from visitprofiles.recommend.training.coefficients import signal_shares
+from visitprofiles.recommend.signals import PRIOR, SIGNALS
+from visitprofiles.recommend.training.coefficients import fit_coefficients, signal_shares
 from visitprofiles.roles.visitor_sampling import is_sampled
 from visitprofiles.sessions import recent_window
 from visitprofiles.settings import Settings
@@ -182,3 +183,14 @@ def test_one_model_with_a_higher_min_page_visitors_loses_no_page():
     strict = log.visits(20, ["/news/a", "/news/b"]).model(first, min_page_visitors=70)
     assert "/old/" not in str(strict.recommend(["/old/a"], 10)[0])
     assert urls_for(log.model(strict), ["/old/a"])[0] == "/old/b"
+
+
+def test_the_weights_come_out_the_same_wherever_their_search_begins():
+    rng, size = np.random.default_rng(0), 2000
+    masses = rng.random((size, len(SIGNALS))) * (rng.random((size, len(SIGNALS))) < 0.7)
+    hits = masses * (rng.random(masses.shape) < np.linspace(0.3, 0.01, len(SIGNALS))) / 2
+    features = np.column_stack([np.ones(size), rng.normal(size=(size, len(PRIOR) - 1))])
+    examples, weights = np.hstack([hits, masses, features]), np.ones(size, np.float32)
+    fitted = fit_coefficients(examples, weights)
+    again = fit_coefficients(examples, weights, PRIOR + rng.normal(0, 0.3, PRIOR.shape))
+    assert np.abs(fitted - PRIOR).max() > 1 and np.abs(again - fitted).max() < 0.1

@@ -74,7 +74,7 @@ class Stan:
             latest, ages = np.full((2, len(views), _SESSION_PAGES), -1)
             _find_latest(test.pages, starts, views, np.full(n_pages, -1), latest, ages)
             # Many sessions begin alike, and one row serves them all.
-            keys = mixed(mixed((latest << 32 ^ ages).astype(np.uint64))).sum(axis=1)
+            keys = mixed(mixed((latest << 32 ^ ages).view(np.uint64))).sum(axis=1)
             firsts, rows = renumber(positions_in(keys, keys), len(keys))
             latest, ages = latest[firsts], ages[firsts]
             offsets, room = np.zeros(len(latest) + 1, np.int32), len(latest) * n_pages + 1

@@ -26,7 +26,7 @@ NO_PAGE: int = 2**PAGE_BITS - 1
 """The number of every page that is not listed."""
 START = NO_PAGE - 1
 """Stands for the page before a session's first."""
-HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """Multiplying by it spreads any numbers over all 64 bits."""
 
 
@@ -205,7 +205,7 @@ _FIGURES: dict[str, tuple[str, np.ufunc]] = {
 def _with_bits(bits: Ints, pages: Ints, clients: Ints) -> Ints:
     """Set the bit of `clients[i]` for `pages[i]`."""
     bits, listed = bits.copy(), pages != NO_PAGE
-    places = clients[listed].astype(np.uint64) * HASH_MULTIPLIER >> np.uint64(58)
+    places = clients[listed].astype(np.uint64) * _HASH_MULTIPLIER >> np.uint64(58)
     np.bitwise_or.at(bits, pages[listed], np.uint64(1) << places)
     return bits
 

@@ -37,7 +37,7 @@ class PagePaths:
     """The paths of many pages, in a form that takes no Python for each."""
 
     steps: Ints
-    """`[depth, page]`: a hash of each step, and 0 past a path's end. There is always a row."""
+    """`[depth, page]`: a hash of each step, and 0 past a path's end."""
 
     @classmethod
     def of(cls, paths: Sequence[PagePath]) -> Self:
@@ -64,7 +64,7 @@ class PagePaths:
         return cls(table)
 
     def __len__(self) -> int:
-        return len(self.steps[0])
+        return int(self.steps.shape[1])
 
     def __add__(self, other: Self) -> Self:
         """Return these pages and then those."""

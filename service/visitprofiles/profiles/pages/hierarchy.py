@@ -148,13 +148,10 @@ def choose_hierarchy(
         return Hierarchy(prefix=tuple(hosts - {""}) if len(hosts) == 1 else ())
     before = previous or Hierarchy()
     by_paths = _by_paths(window_pages, before.prefix)
-    if not (kept := window_pages.may_be_grouped).all():
-        is_kept = kept[sessions.pages]
-        chosen = sessions.count(is_kept) > 0
-        if not chosen.any():
+    if not window_pages.may_be_grouped.all():
+        sessions, weights = _only_pages(sessions, weights, window_pages.may_be_grouped)
+        if not len(sessions):
             return Hierarchy("learned") if setting == "learned" else by_paths
-        sessions = sessions.take(chosen).keep_views(is_kept[chosen[sessions.owners]])
-        sessions, weights = sessions.without_unused_urls(), weights[chosen]
         window_pages = window_pages.with_sessions(sessions)
     had_paths = previous is not None and previous.kind == "paths"
     limit = tuning.COVISIT_SESSIONS_TO_CHECK if had_paths else tuning.COVISIT_SESSIONS_TO_LEARN
@@ -200,6 +197,14 @@ def choose_hierarchy(
         word_votes=votes,
         listing=window_pages.listing,
     )
+
+
+def _only_pages(sessions: Sessions, weights: Floats, kept: Bools) -> tuple[Sessions, Floats]:
+    """Return the sessions as if the site had no other pages, and the weights of those left."""
+    is_kept = kept[sessions.pages]
+    is_left = sessions.count(is_kept) > 0
+    left = sessions.take(is_left).keep_views(is_kept[is_left[sessions.owners]])
+    return left.without_unused_urls(), weights[is_left]
 
 
 def _by_paths(window_pages: WindowPages, previous_prefix: PagePath) -> Hierarchy:

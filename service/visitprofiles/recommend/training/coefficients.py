@@ -10,7 +10,7 @@ from visitprofiles.recommend.serving.blending import FEATURE_VALUES, MASSES
 from visitprofiles.recommend.signals import COVERAGE_PRIOR, PRIOR, SIGNALS
 
 _TINY = np.float32(1e-30)
-_NEWTON_STEPS = 30
+_MAX_NEWTON_STEPS, _LONGEST_STEP, _SHORTEST_STEP = 30, 2.0, 2e-3
 _PRECISIONS = np.full_like(PRIOR, tuning.FEATURE_PRIOR_PRECISION)
 _PRECISIONS[0] = tuning.BASE_PRIOR_PRECISION
 _COVERAGE_PRECISIONS = np.full_like(COVERAGE_PRIOR, tuning.FEATURE_PRIOR_PRECISION)
@@ -21,7 +21,7 @@ def fit_coefficients(examples: Floats, weights: Floats, start: Floats = PRIOR) -
     """Return the coefficients under which the pages that came next were likeliest.
 
     The blend is a mixture. So a step's likelihood needs two numbers from each signal, its chance
-    for that page and for any page, and no list of candidates.
+    for that page and for any page, and no list of candidates. The search begins at `start`.
     """
     hits, masses, features = _parts(examples)
     if not (is_usable := hits.any(axis=0)).any():
@@ -61,13 +61,13 @@ def fit_coverage(examples: Floats, weights: Floats) -> Floats:
     """
     hits, _, features = _parts(examples)
     is_covered, shift = hits.any(axis=0), np.zeros_like(COVERAGE_PRIOR)
-    for _ in range(_NEWTON_STEPS):
+    for _ in range(_MAX_NEWTON_STEPS):
         chances = expit((COVERAGE_PRIOR + shift).astype(np.float32) @ features)
         gradient = features @ (weights * (chances - is_covered)) + _COVERAGE_PRECISIONS * shift
         curvature = (features * (weights * chances * (1 - chances))) @ features.T
         step = np.linalg.solve(curvature + np.diag(_COVERAGE_PRECISIONS), gradient)
-        shift -= step / max(1, longest := np.abs(step).max() / 2)
-        if longest < 1e-3:
+        shift -= step / max(1, (length := np.abs(step).max()) / _LONGEST_STEP)
+        if length < _SHORTEST_STEP:
             break
     coverage: Floats = COVERAGE_PRIOR + shift
     return coverage

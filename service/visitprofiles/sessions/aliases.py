@@ -119,7 +119,7 @@ def merge_spellings(sessions: Sessions, gone: Collection[str]) -> Sessions:
 def _busiest(spellings: pl.Series, groups: Ints, views: Ints) -> pl.Series:
     """Return for each item the spelling with the most views in its group, or else the first."""
     names, numbers = number_pages(spellings)
-    pairs, items = np.unique(groups << 32 | numbers, return_inverse=True)
+    pairs, items = np.unique(groups.astype(np.int64) << 32 | numbers, return_inverse=True)
     pairs = pairs[np.lexsort((-sum_by(items, views), pairs >> 32))]
     best = pairs[np.searchsorted(pairs >> 32, groups)]
     return names.gather(best & 0xFFFFFFFF)

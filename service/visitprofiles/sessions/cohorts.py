@@ -168,7 +168,7 @@ def _loading_chances(
             cohorts.sum(each) - each + 0.5 for each in (counts & loads, counts & ~loads)
         )
         odds: Floats = np.log(hits / misses) * cohorts.is_known
-        return odds
+        return odds.astype(np.float32)
 
     from_search, agents = visitors.from_search, visitors.agents
     period_starts_ms = visitors.start_ms[visitors.by_start[:: tuning.PERIOD_VISITORS]]
@@ -176,7 +176,7 @@ def _loading_chances(
     traits: list[NDArray[Any]] = [
         visitors.clicks > 0,
         np.log1p(visitors.jumps),
-        np.ones(len(loads)),
+        np.ones(len(loads), bool),
         from_search,
         visitors.source == TrafficSource.LINK.value,
         visitors.enters_inside,
@@ -194,8 +194,12 @@ def _loading_chances(
     rows = np.flatnonzero(counts)
     rows = rows[:: len(rows) // tuning.FITTED_VISITORS + 1]
     prior = np.log(usual / (1 - usual))
-    coefficients = _fit_logistic(np.array([each[rows] for each in traits]), loads[rows], prior)
-    scores = sum(weight * each for weight, each in zip(coefficients.tolist(), traits, strict=True))
+    coefficients = _fit_logistic(
+        np.array([each[rows] for each in traits], float), loads[rows], prior
+    )
+    scores = np.zeros(len(loads))
+    for weight, each in zip(coefficients, traits, strict=True):
+        scores += weight * each
     of_steps = coefficients[0] * traits[0] + coefficients[1] * traits[1]
     return _logistic(prior + scores), _logistic(prior + scores - of_steps)
 

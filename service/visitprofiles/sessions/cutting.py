@@ -28,9 +28,9 @@ def histories_of(table: pl.DataFrame, chosen: Bools) -> Sessions:
         order = order.take(stable_order(visitors.take(order)))
         rows, visitors, times_ms = rows.take(order), visitors.take(order), times_ms.take(order)
         is_first = differs(visitors)
-    urls, pages = number_pages(table["page"], rows)
     starts = np.flatnonzero(is_first)
     visitors = visitors.take(starts)
+    urls, pages = number_pages(table["page"], rows)
 
     repeats = _order_ties(table, rows, pages, is_first | differs(times_ms))
     if len(repeats):

@@ -10,9 +10,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from visitprofiles.arrays import Bools, Ints, offsets_of, owners_of, stable_order
+from visitprofiles.kernels import byte_kernel, in_ranges
 from visitprofiles.logs.views import NUMBER_COLUMNS
 from visitprofiles.sessions.hash_join import numbered
 
+_SESSIONS_PER_THREAD = 50_000
 _HASH_SEED = secrets.randbits(64)
 """Pages are told apart by 64-bit hashes, which no client can then make collide."""
 
@@ -26,8 +28,15 @@ class Columns:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         if name not in self._copied:
-            self[name] = _taken(self._table[name].to_numpy(), self.rows)
+            values, size = self._table[name].to_numpy(), len(self.rows)
+            is_shared = values.itemsize <= 4 and _is_zero(values)
+            self[name] = self._zeros.view(values.dtype)[:size] if is_shared else values[self.rows]
         return self._copied[name]
+
+    @cached_property
+    def _zeros(self) -> Ints:
+        """Many formats lack whole columns. They all share these, which must stay zero."""
+        return np.zeros(len(self.rows), np.uint32)
 
     def __setitem__(self, name: str, values: NDArray[Any]) -> None:
         self._copied[name] = values
@@ -65,7 +74,10 @@ class Sessions:
 
     def of_views(self, values: NDArray[Any]) -> NDArray[Any]:
         """Return each view's item of `values`, which has one for each row of `table`."""
-        return values if self.rows is None else _taken(values, self.rows)
+        if self.rows is None:
+            return values
+        is_shared = len(self.rows) <= len(values) and _is_zero(values)
+        return values[: len(self.rows)] if is_shared else values[self.rows]
 
     def at_entry(self, name: str) -> NDArray[Any]:
         """Return the same for the first view of each session."""
@@ -75,6 +87,11 @@ class Sessions:
 
     def rows_of(self, views: Ints) -> Ints:
         return views if self.rows is None else self.rows.take(views)
+
+    @property
+    def plain_arrays(self) -> tuple[Ints, Ints]:
+        """`offsets` and `pages`, in the one form that kernels are compiled for."""
+        return _plain(self.offsets, np.int64), _plain(self.pages, np.int32)
 
     @cached_property
     def lengths(self) -> Ints:
@@ -94,9 +111,13 @@ class Sessions:
         return owners_of(self.offsets)
 
     @cached_property
+    def _by_visitor(self) -> Ints:
+        return stable_order(self.visitors)
+
+    @cached_property
     def visitor_numbers(self) -> Ints:
         """Each session's visitor, numbered from 0 in the order of their hashes."""
-        order, numbers = stable_order(self.visitors), np.empty(len(self), np.int64)
+        order, numbers = self._by_visitor, np.empty(len(self), np.int64)
         numbers[order] = np.cumsum(differs(self.visitors.take(order))) - 1
         return numbers
 
@@ -108,8 +129,11 @@ class Sessions:
     @cached_property
     def page_visitors(self) -> Ints:
         """How many people viewed each of `urls`: distinct visitors, on distinct addresses."""
-        visitors = self.visitor_numbers.astype(np.uint32).take(self.owners)
-        counts = _distinct_per_page(visitors, self.pages, len(self.urls))
+        (offsets, pages), order = self.plain_arrays, self._by_visitor
+        starts, stops = offsets[:-1].take(order), offsets[1:].take(order)
+        last_visitors, counts = np.zeros((2, len(self.urls)), np.int32)
+        is_new = differs(self.visitors.take(order))
+        _count_visitors(starts, stops, is_new, pages, last_visitors, counts)
         return np.minimum(counts, self.page_clients()) if self.column("address").any() else counts
 
     @cached_property
@@ -133,9 +157,19 @@ class Sessions:
 
     def take(self, chosen: Ints | Bools) -> Self:
         """Return the chosen sessions, with the same `urls`."""
-        chosen = _positions(chosen)
-        offsets, views = gather_rows(self.offsets, chosen)
-        return self.regroup(views, offsets, self.visitors.take(chosen))
+        chosen, (offsets, pages) = _positions(chosen), self.plain_arrays
+        starts = offsets[:-1].take(chosen)
+        offsets = offsets_of(offsets[1:].take(chosen) - starts)
+        rows = np.arange(len(pages), dtype=np.int32) if self.rows is None else self.rows
+        old = pages, _plain(self.times_ms, np.int64), _plain(rows, np.int32)
+        pages, times_ms, rows = new = [np.empty(offsets[-1], values.dtype) for values in old]
+
+        def copy(first: int, stop: int) -> None:
+            _copy_views(starts[first:stop], offsets[first : stop + 1], *old, *new)
+
+        in_ranges(copy, len(chosen), _SESSIONS_PER_THREAD)
+        visitors, kept_rows = self.visitors.take(chosen), rows if self.table else None
+        return type(self)(self.urls, offsets, pages, times_ms, visitors, self.table, kept_rows)
 
     def keep_views(self, kept: Bools) -> Self:
         """Return the same sessions with only the marked views, of which each must have one."""
@@ -162,10 +196,44 @@ class Sessions:
         return count_in_rows(self.offsets, marked)
 
 
-def _taken(values: NDArray[Any], rows: Ints) -> NDArray[Any]:
-    """Many formats lack whole columns, and zeros that are only read take no memory."""
-    is_known = values[:1000].any() or values.max(initial=0) or values.min(initial=0)
-    return values.take(rows) if is_known else np.zeros(len(rows), values.dtype)
+@byte_kernel
+def _copy_views(
+    starts: Ints,
+    offsets: Ints,
+    pages: Ints,
+    times_ms: Ints,
+    rows: Ints,
+    new_pages: Ints,
+    new_times_ms: Ints,
+    new_rows: Ints,
+) -> None:
+    for session in range(len(starts)):
+        shift = starts[session] - offsets[session]
+        for view in range(offsets[session], offsets[session + 1]):
+            new_pages[view] = pages[view + shift]
+            new_times_ms[view] = times_ms[view + shift]
+            new_rows[view] = rows[view + shift]
+
+
+@byte_kernel
+def _count_visitors(
+    starts: Ints, stops: Ints, is_new: Bools, pages: Ints, last_visitor: Ints, counts: Ints
+) -> None:
+    """The sessions come in order of visitor, and `is_new` marks the first of each."""
+    visitor = 0
+    for session in range(len(starts)):
+        visitor += is_new[session]
+        for view in range(starts[session], stops[session]):
+            counts[pages[view]] += last_visitor[pages[view]] != visitor
+            last_visitor[pages[view]] = visitor
+
+
+def _plain(values: Ints, dtype: type[np.integer[Any]]) -> Ints:
+    return np.require(values, dtype, ["C", "W"])
+
+
+def _is_zero(values: NDArray[Any]) -> bool:
+    return not (values[:1000].any() or values.max(initial=0) or values.min(initial=0))
 
 
 def _positions(chosen: Ints | Bools) -> Ints:
@@ -203,7 +271,7 @@ def page_codes(pages: pl.Series, rows: Ints | None = None) -> Ints:
     is_text = pages.dtype == pl.String
     keys = (pages.hash(_HASH_SEED) if is_text else pages.to_physical()).to_numpy()
     keys = keys if rows is None else keys.take(rows)
-    return (numbered(keys) if is_text else keys).astype(np.intp)
+    return numbered(keys) if is_text else keys
 
 
 def distinct_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series, Ints]:
@@ -213,7 +281,7 @@ def distinct_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Serie
     examples[codes] = np.arange(len(codes)) if rows is None else rows
     is_used = examples >= 0
     positions = np.cumsum(is_used, dtype=np.int32) - 1
-    return pages.gather(examples[is_used]).cast(pl.String), positions.take(codes)
+    return pages.gather(examples[is_used]).cast(pl.String), positions[codes]
 
 
 def number_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series, Ints]:
@@ -221,7 +289,7 @@ def number_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series,
     urls, positions = distinct_pages(pages, rows)
     order, ranks = urls.arg_sort(), np.empty(len(urls), np.int32)
     ranks[order.to_numpy()] = np.arange(len(urls))
-    return urls.gather(order), ranks.take(positions)
+    return urls.gather(order), ranks[positions]
 
 
 def renumber(items: Ints, size: int) -> tuple[Ints, Ints]:

@@ -137,8 +137,9 @@ def _beacons(rows: pl.DataFrame) -> pl.DataFrame:
 def _note_own_links(histories: Sessions, links: Links) -> None:
     """A session that begins at the site's own link, as from a tab left open, is direct."""
     assert histories.table
-    channels = histories.table["channel"]
-    channels[links.is_internal & (channels == Channel.REFERRAL.value)] = Channel.DIRECT.value
+    is_own = links.is_internal & (histories.table["channel"] == Channel.REFERRAL.value)
+    if is_own.any():
+        histories.table["channel"][is_own] = Channel.DIRECT.value
     histories.table["from_own_page"] = links.from_own_page(histories)
 
 

@@ -28,6 +28,7 @@ from visitprofiles.simulation import Site, simulate, write_log
 
 KEY = "a key for the benchmark alone"
 MINUTES = 15
+LINES = "visitprofiles_lines_total"
 FOUND = '"visitor_found":true'
 CONNECTIONS = 32
 LIGHT_LOAD = 4, 10
@@ -132,16 +133,20 @@ def beside_one_read(server, folder, seconds, rounds):
     return rates["ours"]
 
 
+def while_working(server, worker, paths, seconds):
+    """Put `server` under light load, and count what `worker` does meanwhile."""
+    counters = LINES, "visitprofiles_reclustering_duration_seconds_count"
+    before = list(map(worker.metric, counters))
+    run = server.load(paths, seconds, *LIGHT_LOAD)
+    lines, models = (worker.metric(name) - was for name, was in zip(counters, before, strict=True))
+    return run | {"lines": lines, "models": models}
+
+
 def while_busy(server, worker, folder, kafka, seconds):
-    """Put `server` under light load, while `worker` ingests a second log and reclusters."""
-    counters = "visitprofiles_lines_total", "visitprofiles_reclustering_duration_seconds_count"
-    stored = worker.metric(counters[0])
+    stored = worker.metric(LINES)
     with feed(folder / "second.log", kafka):
-        wait_for(lambda: worker.metric(counters[0]) > stored, "lines")
-        before = list(map(worker.metric, counters))
-        run = server.load(folder / "ours", seconds, *LIGHT_LOAD)
-        done = [worker.metric(name) - was for name, was in zip(counters, before, strict=True)]
-    return run | {"lines": done[0], "models": done[1]}
+        wait_for(lambda: worker.metric(LINES) > stored, "lines")
+        return while_working(server, worker, folder / "ours", seconds)
 
 
 def print_waits(runs):
@@ -195,10 +200,14 @@ def main():
         with Service(*whole) as worker:
             wait_for(lambda: worker.metric("visitprofiles_published_models_total"), "a model", 600)
             worker.load(paths, 1, *LIGHT_LOAD)
+            runs["reclustering"] = [
+                while_working(worker, worker, paths, 2 * seconds) for _ in rounds
+            ]
             busy = folder, kafka, options.busy_seconds
             runs["ingesting and reclustering"] = [while_busy(worker, worker, *busy) for _ in rounds]
             with Service(*serve_only) as server:
-                runs["beside a process that does"] = [while_busy(server, worker, *busy)]
+                server.load(paths, 1, *LIGHT_LOAD)
+                runs["beside a process that does both"] = [while_busy(server, worker, *busy)]
     print_waits(runs)
 
 

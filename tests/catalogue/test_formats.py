@@ -241,6 +241,7 @@ LARGE = {
     "archive": (gzip.compress(b" " * 2**24), "over 1 MiB"),
     "repeated value": (parquet(pl.DataFrame({"url": ["/" + "a" * 2**18] * 9})), "over 1 MiB"),
     "csv": ("url\n" + "/a\n" * 11, "over 10 rows"),
+    "json brackets": ('{"url":"/a","b":[' + "{}," * 99 + "{}]}", "opens over 100 objects"),
     "json lines": ('{"url":"/a"}\n' * 11, "over 10 rows"),
     "sitemap": ("<urlset>" + "<url/>" * 11, "over 10 rows"),
     "parquet": (parquet(pl.DataFrame({"url": ["/a"] * 11})), "over 10 rows"),
@@ -252,6 +253,7 @@ LARGE = {
 def test_input_past_a_limit_is_refused(read, monkeypatch, name):
     monkeypatch.setattr(limits, "MAX_BYTES", 2**20)
     monkeypatch.setattr(limits, "MAX_ROWS", 10)
+    monkeypatch.setattr(limits, "MAX_JSON_BRACKETS", 100)
     with pytest.raises(CatalogueError, match=LARGE[name][1]):
         read(LARGE[name][0])
 

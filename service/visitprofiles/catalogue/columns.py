@@ -32,6 +32,7 @@ _UNAVAILABLE = _NO | {"unavailable", "notavailable", "outofstock", "soldout", "d
 _PINNED = _YES | {"x", "pinned"}
 _NUMBER = re.compile(r"-?[0-9]{1,9}([.,][0-9]+)?")
 _TAG_SEPARATOR = re.compile(r"[,;|>\n]")
+_MAX_TAG_TEXT = limits.MAX_TAGS * limits.MAX_TITLE
 _CONTROLS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 _SAFE_IMAGE = re.compile(r"(https?://[\w-]|/(?!/))[\w.~:/?#@!$&*+,;=%-]*", re.ASCII)
 
@@ -135,7 +136,9 @@ def _tags(cells: list[Any]) -> tuple[str, ...]:
     tags: list[str] = []
     for cell in cells:
         tags += (
-            map(_tag, filter(None, cell)) if isinstance(cell, list) else _split_tags(_text(cell))
+            map(_tag, filter(None, cell))
+            if isinstance(cell, list)
+            else _split_tags(_text(cell)[:_MAX_TAG_TEXT])
         )
     return tuple(dict.fromkeys(filter(None, tags)))[: limits.MAX_TAGS]
 

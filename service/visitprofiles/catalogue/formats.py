@@ -82,10 +82,11 @@ def read_rows(data: bytes) -> CatalogueRows:
     if text.startswith((b"<", b"\xff\xfe<")):
         feed = Feed(text)
         return CatalogueRows(feed.rows, feed.is_index)
-    if text.startswith(b"["):
-        return CatalogueRows(_objects(_json(text, text, 0)))
-    if text.startswith(b"{"):
-        return CatalogueRows(_json_lines(text))
+    if text.startswith((b"[", b"{")):
+        if text.count(b"[") + text.count(b"{") > limits.MAX_JSON_BRACKETS:
+            raise CatalogueError(f"It opens over {limits.MAX_JSON_BRACKETS:,} objects and lists.")
+        is_list = text.startswith(b"[")
+        return CatalogueRows(_objects(_json(text, text, 0)) if is_list else _json_lines(text))
     if _BARE_URL.match(text):  # A sitemap as text.
         return CatalogueRows([{"url": line[0].decode(errors="replace")} for line in _lines(text)])
     return CatalogueRows(_delimited(data))

@@ -9,8 +9,10 @@ MAX_ROWS = 500_000
 MAX_SITEMAPS = 1000
 MAX_COLUMNS = 200
 MAX_XML_DEPTH = 64
+MAX_JSON_BRACKETS = 5_000_000
+"""Counted before parsing, since each takes 40 times its bytes once it is an object or a list."""
 MAX_ROW_BYTES = 4 * 2**20
-"""Of one tag, item or line. A feed's item can hold a whole article."""
+"""Of one tag or item of XML. A feed's item can hold a whole article."""
 MAX_TITLE, MAX_TAGS, MAX_IMAGE_URL = 300, 32, 2048
 MAX_FIELDS_BYTES = 16 * 1024
 """Of a page's other columns as JSON, since an answer can hold 100 pages."""

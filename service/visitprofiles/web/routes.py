@@ -131,7 +131,8 @@ def add_model_routes(router: APIRouter, service: Service) -> None:
         if (model := service.model) is None:
             return PageLists(total=0, lists=[])
         matching = await asyncio.to_thread(model.named_pages, containing)
-        return PageLists(total=len(matching), lists=list(model.page_lists(limit, matching[:pages])))
+        found = await asyncio.to_thread(list, model.page_lists(limit, matching[:pages]))
+        return PageLists(total=len(matching), lists=found)
 
     @router.get("/v1/experiment", tags=["Model"])
     async def experiment() -> ExperimentResult:

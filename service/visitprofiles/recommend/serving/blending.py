@@ -104,6 +104,7 @@ class Buffers(NamedTuple):
     found: _Records
     """The rows that the session reads."""
     entries: _Records
+    """Those rows' pages that the list may hold, with their chances."""
     signal_weights: Floats
     by_page: _Records
     """Each page's score, its largest part, and that part's origin. Scores are 0 between calls."""

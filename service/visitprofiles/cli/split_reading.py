@@ -6,7 +6,6 @@ imported numba and polars, so that all of them do that at the same time.
 
 import os
 import pickle
-import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -75,7 +74,11 @@ def _started(*arguments: object) -> Iterator[IO[bytes]]:
     """Give the output of a process that calls `_parse_stretch` with these arguments."""
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, pipesize=1 << 20) as process:
+    # In a session of its own it gets no Ctrl-C, and so prints no traceback. It is killed here.
+    process = subprocess.Popen(
+        command, stdin=pipe, stdout=pipe, pipesize=1 << 20, start_new_session=True
+    )
+    with process:
         assert process.stdin and process.stdout
         try:
             with process.stdin:
@@ -129,7 +132,6 @@ def _merged(parts: list["Parsed"]) -> "Parsed | None":
 
 if __name__ == "__main__":
     tune_process()
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     with suppress(UserError, OSError, EOFError):
         _send(_parse_stretch(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
     os._exit(0)

@@ -110,7 +110,7 @@ def linked_clients(sessions: Sessions, is_linked: Bools, enough: int) -> Ints:
         return sessions.page_clients(is_linked)
     counts = np.zeros(len(sessions.urls), np.int32)
     _list_clients(
-        *plain_arrays(sessions),
+        *sessions.plain_arrays,
         np.require(sessions.visitors, np.uint64, ["C", "W"]),
         np.require(sessions.column("address"), np.uint32, ["C", "W"]),
         np.require(is_linked, bool, ["C", "W"]),
@@ -118,12 +118,6 @@ def linked_clients(sessions: Sessions, is_linked: Bools, enough: int) -> Ints:
         counts,
     )
     return counts
-
-
-def plain_arrays(sessions: Sessions) -> tuple[Ints, Ints]:
-    """Return the offsets and pages in the one form that kernels are compiled for."""
-    offsets = np.require(sessions.offsets, np.int64, ["C", "W"])
-    return offsets, np.require(sessions.pages, np.int32, ["C", "W"])
 
 
 @byte_kernel

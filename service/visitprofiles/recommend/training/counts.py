@@ -7,7 +7,6 @@ import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints, stable_order
 from visitprofiles.kernels import byte_kernel, inlined
-from visitprofiles.profiles.pages.public_pages import plain_arrays
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.tables import NO_PAGE, PAGE_BITS, START, Context, row_keys
 from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSessions
@@ -36,7 +35,7 @@ class Counts:
         """Votes go in the low bits of their keys, as a plain sort is far quicker than by index."""
         packed = np.empty(_VOTES_PER_VIEW * len(weighted.votes), np.int64)
         size = _cast_votes(
-            *plain_arrays(weighted.sessions),
+            *weighted.sessions.plain_arrays,
             weighted.numbers.astype(np.int64),
             weighted.votes.astype(np.float32) * _FULL_VOTE,
             (steps.is_new, steps.targets, steps.counts),

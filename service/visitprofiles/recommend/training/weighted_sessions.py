@@ -7,7 +7,6 @@ import numpy as np
 
 from visitprofiles.arrays import Bools, Floats, Ints, cap_weights, offsets_of, stable_order
 from visitprofiles.kernels import byte_kernel
-from visitprofiles.profiles.pages.public_pages import plain_arrays
 from visitprofiles.recommend import tuning
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.hash_join import positions_in
@@ -83,7 +82,7 @@ class Steps:
         size = len(sessions.pages)
         steps = cls(np.empty(size, bool), np.empty(size, np.int64), np.empty(size, bool))
         marks = np.full((2, len(sessions.urls)), -1)
-        _find_steps(*plain_arrays(sessions), marks, steps.is_new, steps.targets, steps.counts)
+        _find_steps(*sessions.plain_arrays, marks, steps.is_new, steps.targets, steps.counts)
         return steps
 
 
@@ -111,7 +110,7 @@ def _cap_clients(sessions: Sessions, clients: Ints, cap: float, votes: Floats) -
     over = np.flatnonzero(sizes.take(clients) > cap)
     by_client, bounds = over[stable_order(clients[over])], offsets_of(sizes.compress(sizes > cap))
     marks = np.full((3, len(sessions.urls)), -1)
-    _lower_votes(*plain_arrays(sessions), by_client, bounds, float(cap), marks, votes)
+    _lower_votes(*sessions.plain_arrays, by_client, bounds, float(cap), marks, votes)
     return cap_weights(sizes.take(clients), cap).astype(np.float32)
 
 

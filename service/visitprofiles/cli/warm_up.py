@@ -7,7 +7,8 @@ import atexit
 import os
 import subprocess
 import sys
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
 _START_MS = 1_700_000_000_000
 _END_MS = _START_MS + 600_000
@@ -20,19 +21,26 @@ _FORWARDED_BEACON = (
 )
 
 
-def compile_training_meanwhile() -> None:
-    """If this process has the parser to compile, let another compile what comes after it."""
+def compile_meanwhile(later_work: Callable[[], None]) -> None:
+    """If this process has kernels to compile, let another compile those that it will need later."""
     from visitprofiles import kernels
 
     if (os.cpu_count() or 1) > 1:
-        kernels.after_caching.append(_start_training)
+        kernels.after_caching.append(partial(_start_once, later_work.__name__))
 
 
 @cache
-def _start_training() -> None:
-    command = [sys.executable, "-P", "-c", f"import {__name__} as it; it.train_twice()"]
+def _start_once(name: str) -> None:
+    command = [sys.executable, "-P", "-c", f"from {__name__} import {name}; {name}()"]
     quiet = subprocess.DEVNULL
     atexit.register(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet).kill)
+
+
+def parse_a_line() -> None:
+    from visitprofiles.logs import LogParser
+    from visitprofiles.settings import Settings
+
+    LogParser(Settings()).parse([_FORWARDED_BEACON], now_ms=_END_MS)
 
 
 def train_twice() -> None:

@@ -63,9 +63,9 @@ def analyze(
         from visitprofiles.analysis.running import run_analysis, sequences_of
         from visitprofiles.cli.model_table import comparison_table, model_table
         from visitprofiles.cli.terminal import output, working
-        from visitprofiles.cli.warm_up import compile_training_meanwhile
+        from visitprofiles.cli.warm_up import compile_meanwhile, train_twice
 
-        compile_training_meanwhile()
+        compile_meanwhile(train_twice)
         read = partial(sequences_of, read_with_progress(logs, None)) if sequences else parse
         result = run_analysis(read, names, settings, request, working)
     for sentence in result.warnings:

@@ -14,7 +14,9 @@ def demo(settings: Settings) -> None:
     require_posix()
     from visitprofiles.cli.demo_site import DemoSite
     from visitprofiles.cli.serving import run_service
+    from visitprofiles.cli.warm_up import compile_meanwhile, parse_a_line
 
+    compile_meanwhile(parse_a_line)
     # Variables that point at a real site's Kafka or Redis must not send made-up traffic there.
     wanted = {*WebSettings.model_fields, "seed", "recluster_every", "log_level"}
     site = DemoSite({name: getattr(settings, name) for name in wanted & settings.model_fields_set})

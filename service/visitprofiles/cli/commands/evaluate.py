@@ -31,7 +31,9 @@ def evaluate(
         from visitprofiles.cli.catalogue_check import read_catalogue
         from visitprofiles.cli.evaluation_table import print_evaluation
         from visitprofiles.cli.terminal import output, progress_bars
+        from visitprofiles.cli.warm_up import compile_meanwhile, train_twice
 
+        compile_meanwhile(train_twice)
         catalogue = read_catalogue(settings)
         views = with_notes(parse()).views
     with progress_bars() as progress:

@@ -30,9 +30,11 @@ def recommend(
 
         from visitprofiles.cli.catalogue_check import read_catalogue
         from visitprofiles.cli.terminal import working
+        from visitprofiles.cli.warm_up import compile_meanwhile, train_twice
         from visitprofiles.model import train
         from visitprofiles.sessions import whole_window
 
+        compile_meanwhile(train_twice)
         catalogue = read_catalogue(settings)
         window = whole_window(with_notes(parse()).views, settings)
     sessions = window.sessions

@@ -16,7 +16,7 @@ from visitprofiles.logs import OUTCOMES, VIEWS_SCHEMA, LogParser, Pages, Parsed
 from visitprofiles.logs.classifying.cache import VerdictCache
 from visitprofiles.logs.classifying.requests import Requests
 from visitprofiles.logs.outcomes import MAX_JSON_DEPTH, MAX_LINE_BYTES, MAX_URL_BYTES
-from visitprofiles.logs.scanning.lines import PackedItems, join, lengths_of
+from visitprofiles.logs.scanning.lines import PADDING, PackedItems, join, lengths_of
 from visitprofiles.settings import LogSettings
 
 SETTINGS = LogSettings(visitor_cookie="uid", time_zone="Asia/Kolkata")
@@ -136,3 +136,14 @@ def test_each_row_names_its_item():
     view, download = (combined(Hit(target)).encode() for target in ("/a", "/a.zip"))
     items = [download, view + b"\n" + view, None, *[download] * 20_000, view]
     assert PARSER.parse(items, now_ms=NOW_MS).items.tolist() == [1, 1, len(items) - 1]
+
+
+@pytest.mark.parametrize("filler", [b"%", b"%25", b"M", b'"', b"\\", b"9", b":", b"-"])
+def test_the_bytes_around_packed_items_change_nothing(filler):
+    """In a Kafka batch or a reused buffer, they are whatever lay there."""
+    lines, around = [*SOUND, *damaged(2000, seed=4)], (filler * PADDING)[:PADDING]
+    text = np.frombuffer(bytearray(around).join([b"", *lines, b""]), np.uint8)
+    ends = np.cumsum(lengths_of(lines) + PADDING)
+    ranges = np.column_stack([ends - lengths_of(lines), ends])
+    packed, listed = (PARSER.parse(it, now_ms=NOW_MS) for it in (PackedItems(text, ranges), lines))
+    assert packed.views.equals(listed.views) and packed.outcomes == listed.outcomes

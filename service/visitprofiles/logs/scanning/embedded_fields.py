@@ -11,7 +11,7 @@ from visitprofiles.arrays import Ints
 from visitprofiles.logs.formats.fields import Field, LogFormat, chosen_names
 from visitprofiles.logs.formats.shapes import ADDRESS, HOST, PRIVATE, header_of
 from visitprofiles.logs.scanning.forwarded_for import find_chains
-from visitprofiles.logs.scanning.lines import Lines, lengths_of
+from visitprofiles.logs.scanning.lines import PADDING, Lines, lengths_of
 from visitprofiles.settings import LogSettings
 
 _TRAEFIK_TAIL = re.compile(rb' [0-9]+ "[^"]*" "[^"]*" [0-9]+ms$')
@@ -144,7 +144,7 @@ def unescape_once(lines: Lines, rows: Ints) -> None:
     """Turn %2520 back into %20 in the URLs of `rows`, in place."""
     fields = np.array([Field.REQUEST, Field.QUERY, Field.REFERRER])
     spans = lines.spans[rows[:, None], fields]
-    percents = np.flatnonzero(lines.text == ord("%"))
+    percents = np.flatnonzero(lines.text[:-PADDING] == ord("%"))
     escapes = percents[
         (lines.text[percents + 1] == ord("2")) & (lines.text[percents + 2] == ord("5"))
     ]

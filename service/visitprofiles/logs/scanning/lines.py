@@ -16,7 +16,10 @@ Items = Sequence[bytes | None]
 """Kafka messages or blocks of a file. Each holds any number of whole lines."""
 
 PADDING = STRIDE
-"""Bytes before and after the text. So no field starts at 0, and any can be read in strides."""
+"""Bytes before and after the text. So no field starts at 0, and any can be read in strides.
+
+Around `PackedItems` they can have any value.
+"""
 
 
 @dataclass

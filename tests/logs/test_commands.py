@@ -72,3 +72,10 @@ def test_check_reads_the_newest_records_of_a_topic(cli, kafka, unique):
     assert "10  combined" in shown
     assert "/new" in shown
     assert "/old" not in shown
+
+
+def test_check_names_a_visitor_whose_cookie_came_only_with_assets(cli, tmp_path):
+    lines = [combined(Hit("/")), combined(Hit("/site.css")) + ' "uid=new"']
+    (log := tmp_path / "a.log").write_text("\n".join(lines))
+    shown = " ".join(cli("check", log, "--visitor-cookie", "uid").stdout.split())
+    assert "Busiest visitors 1 203.0.113.7 new Mozilla/5.0" in shown

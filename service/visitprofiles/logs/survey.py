@@ -50,7 +50,7 @@ class Survey:
         self._written_ms, self._newest_ms, self._clocks = written_ms, 0, LateClocks()
         self._parts: list[Parsed] = []
         self._clients: list[tuple[Ints, bytes]] = []
-        """For each batch, its visitors and the `joined_values` of their first views."""
+        """For each batch, its visitors and the `joined_values` of their first rows."""
         self._queries: list[pl.DataFrame] = []
         self._room_for_queries = _KEPT_QUERIES
         self._examples: dict[str, Counter[bytes]] = defaultdict(Counter)
@@ -63,9 +63,11 @@ class Survey:
         lines, outcomes, views = classified.lines, classified.outcomes, classified.parsed.views
         self._note_formats(lines)
         self._note_times(classified)
-        is_view = views["kind"].to_numpy() == Kind.VIEW.value
-        self._note_clients(lines, classified.rows[is_view], views["visitor"].to_numpy()[is_view])
-        had_query = is_view & (views["flags"].to_numpy() & Flag.DROPPED_QUERY.value > 0)
+        is_view, flags = views["kind"].to_numpy() == Kind.VIEW.value, views["flags"].to_numpy()
+        # An id that came only with assets is given the view that its browser made before them.
+        shown = is_view | (flags & Flag.HAS_ID.value > 0)
+        self._note_clients(lines, classified.rows[shown], views["visitor"].to_numpy()[shown])
+        had_query = is_view & (flags & Flag.DROPPED_QUERY.value > 0)
         self._note_queries(classified, np.flatnonzero(had_query)[: self._room_for_queries])
         left_out = (outcomes == Outcome.ASSET.value) | (outcomes == Outcome.MACHINE_ENDPOINT.value)
         text = joined_values(lines, np.flatnonzero(left_out), _TARGET).decode("latin-1")

@@ -99,8 +99,7 @@ def distinct_sessions(
     keys = np.random.default_rng(0).integers(2**64, size=len(sessions.urls), dtype=np.uint64)
     sums = np.empty(size, np.uint64)
     _fill_sets(
-        np.require(sessions.offsets, np.int64, ["C", "W"]),
-        np.require(sessions.pages, np.int32, ["C", "W"]),
+        *sessions.plain_arrays,
         np.ones(views, bool) if counted is None else counted,
         repeats,
         keys,

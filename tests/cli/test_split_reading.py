@@ -90,6 +90,14 @@ def test_two_processes_give_the_rows_of_one(split, tmp_path):
     assert parsed.views.equals(whole.views) and parsed.outcomes == whole.outcomes
 
 
+@pytest.mark.parametrize(("kept", "sentences"), [("^/first", 0), ("^/typo", 1)])
+def test_advice_is_on_all_stretches_together(kept, sentences, split, tmp_path):
+    long = combined(Hit("/first?" + 3000 * "a")).encode() + b"\n"
+    paths, _ = written(tmp_path, long + 20 * FILES["plain"])
+    with split_reading.split_parser(paths, Settings(include_pages=[kept])) as parse:
+        assert len(parse(lambda size: None).advice) == sentences
+
+
 @pytest.mark.parametrize("program", ["false", "/no/such/python"])
 def test_the_files_are_read_whole_if_the_other_process_fails(program, split, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", program)

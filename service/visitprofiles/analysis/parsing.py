@@ -89,8 +89,7 @@ def classify_all(
             example = example or first_unread(classified.lines)
             unread.add(classified.lines)
         # A later batch may have been parsed first, and then its advice lacks this one.
-        advice = parser.parse([], now_ms=0).advice
-        yield replace(classified, parsed=replace(classified.parsed, advice=advice))
+        yield replace(classified, parsed=replace(classified.parsed, advice=parser.advice()))
     if not recognised:
         raise NothingRecognised(example, unread.diagnosis())
 

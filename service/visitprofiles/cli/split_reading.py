@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from itertools import chain, pairwise
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from visitprofiles.cli import tune_process
 from visitprofiles.errors import UserError
@@ -21,8 +21,15 @@ from visitprofiles.settings import LogSettings
 
 if TYPE_CHECKING:
     from visitprofiles.logs import Parsed
+    from visitprofiles.logs.advice import Adviser
 
 Progress = Callable[[int], object]
+
+
+class _Stretch(NamedTuple):
+    parsed: "Parsed"
+    adviser: "Adviser"
+
 
 _BYTES_EACH = 100 << 20
 """Less takes no longer to parse than a process takes to start."""
@@ -94,40 +101,45 @@ def _parse_stretch(
     stop: int,
     settings: LogSettings,
     progress: Progress = lambda size: None,
-) -> "Parsed":
-    from visitprofiles.analysis.parsing import parse_all
-    from visitprofiles.logs import Parsed
+) -> _Stretch:
+    from visitprofiles.analysis.parsing import classify_all
+    from visitprofiles.logs import LogParser, Parsed
     from visitprofiles.sources.stretches import read_stretch
 
-    batches = read_stretch(files, start, stop, settings, progress)
-    first = next(batches, None)
-    return parse_all(chain([first], batches), settings, threads=1) if first else Parsed()
+    parser, batches = LogParser(settings), read_stretch(files, start, stop, settings, progress)
+    if not (first := next(batches, None)):
+        return _Stretch(Parsed(), parser.adviser)
+    classified = classify_all(parser, chain([first], batches), settings, threads=1)
+    return _Stretch(Parsed.merged([each.parsed for each in classified]), parser.adviser)
 
 
-def _send(parsed: "Parsed", output: IO[bytes]) -> None:
+def _send(stretch: _Stretch, output: IO[bytes]) -> None:
     """A frame takes six times as long to pickle as its arrays, with each page once."""
     from visitprofiles.sessions.table import distinct_pages
 
-    views = parsed.views.rechunk()
+    views = stretch.parsed.views.rechunk()
     numbers = {column.name: column.to_numpy() for column in views.drop("page")}
-    message = replace(parsed, views=views.clear()), numbers, distinct_pages(views["page"])
+    parsed = replace(stretch.parsed, views=views.clear())
+    message = parsed, stretch.adviser, numbers, distinct_pages(views["page"])
     pickle.dump(message, output, pickle.HIGHEST_PROTOCOL)
     output.flush()
 
 
-def _received(output: IO[bytes]) -> "Parsed":
+def _received(output: IO[bytes]) -> _Stretch:
     from visitprofiles.logs.views import views_frame
 
-    parsed, numbers, (urls, pages) = pickle.load(output)
+    parsed, adviser, numbers, (urls, pages) = pickle.load(output)
     views = views_frame(numbers | {"page": urls.gather(pages)})
-    return replace(cast("Parsed", parsed), views=views)
+    return _Stretch(replace(parsed, views=views), adviser)
 
 
-def _merged(parts: list["Parsed"]) -> "Parsed | None":
+def _merged(stretches: list[_Stretch]) -> "Parsed | None":
     from visitprofiles.logs import Parsed
 
-    longest = max(parts, key=lambda part: sum(part.outcomes.values()))
-    return replace(Parsed.merged(parts), advice=longest.advice) if longest.outcomes else None
+    parsed, adviser = Parsed.merged([each.parsed for each in stretches]), stretches[0].adviser
+    for later in stretches[1:]:
+        adviser.add(later.adviser)
+    return replace(parsed, advice=adviser.advice()) if parsed.outcomes else None
 
 
 if __name__ == "__main__":

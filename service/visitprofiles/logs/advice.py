@@ -1,6 +1,7 @@
 """Notices from running tallies that a setting or the log itself should change."""
 
 from collections import Counter
+from typing import Self
 
 _MEMORY_LINES = 2_000_000
 _ENOUGH = 20
@@ -54,6 +55,10 @@ class Adviser:
         if self._tally["lines"] > _MEMORY_LINES:
             self._tally = Counter({name: count // 2 for name, count in self._tally.items()})
         self._tally.update(counts)
+
+    def add(self, later: Self) -> None:
+        """Count the lines that another has been told of."""
+        self.note(**later._tally)
 
     def advice(self) -> tuple[str, ...]:
         tally = self._tally

@@ -88,7 +88,7 @@ class LogParser:
 
     def __init__(self, settings: LogSettings) -> None:
         self.scanner = Scanner(settings)
-        self._adviser = Adviser(bool(settings.visitor_cookie or settings.visitor_field))
+        self.adviser = Adviser(bool(settings.visitor_cookie or settings.visitor_field))
         self._clocks, self._advising = LateClocks(), threading.Lock()
         pages, self._visitors = Pages(settings), Visitors(settings)
         requests, referrers = Requests(pages, settings.goal), Referrers(pages, settings)
@@ -103,8 +103,7 @@ class LogParser:
     def parse(self, lines: Items, *, now_ms: int, record_times_ms: Ints | None = None) -> Parsed:
         """`record_times_ms` holds each item's Kafka timestamp, or a negative number for none."""
         if not len(lines):
-            with self._advising:
-                return Parsed(advice=self._advice())
+            return Parsed(advice=self.advice())
         lengths, parts = lengths_of(lines), []
         for start, stop in _slices(lengths):
             recorded_ms = None if record_times_ms is None else record_times_ms[start:stop]
@@ -142,14 +141,19 @@ class LogParser:
         parsed = Parsed(views, counts, example, advice, lags_ms, oldest, lines.owners[rows])
         return ClassifiedLines(lines, outcomes, rows, parsed)
 
+    def advice(self) -> tuple[str, ...]:
+        """Return `Parsed.advice`, judging by the lines that all threads have parsed so far."""
+        with self._advising:
+            return self._advice()
+
     def _advice(self) -> tuple[str, ...]:
-        return self._adviser.advice() + self._clocks.advice()
+        return self.adviser.advice() + self._clocks.advice()
 
     def _note_views(self, records: NDArray[np.void], lines: int, counts: dict[str, int]) -> None:
         is_view = records["kind"] == Kind.VIEW.value
         flags = records["flags"] * is_view
         stand_ins = np.bincount(records["stand_in"] * is_view, minlength=3).tolist()
-        self._adviser.note(
+        self.adviser.note(
             lines=lines,
             reported=int(np.count_nonzero(flags & Flag.REPORTED.value)),
             via_cdn=stand_ins[VIA_CDN],

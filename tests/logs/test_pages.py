@@ -256,11 +256,18 @@ def test_shortened_requests_get_what_the_rules_would_give_them(goal):
         entry["status"] = rng.choice([200, 200, 404, 503])
         more = {"vhost": "a.example"}, {"content_type": "image/png"}, {"query": "p=2"}, {}, {}
         lines.append(json.dumps(entry | rng.choice(more)))
+    for ending in (".php~", ".php_old", "-2", "~"):
+        lines += [combined(Hit(f"/{word}{ending}")) for word in dict.fromkeys(named)]
     # Any pattern makes the parser run the rules on every request.
     ours, plain = parse(*lines, goal=goal), parse(*lines, goal=goal, exclude_pages=("^never$",))
     assert ours.outcomes == plain.outcomes
     assert ours.views.equals(plain.views)
     assert len(ours.outcomes) > 5
+
+
+@pytest.mark.parametrize("target", ["/wp-config.php~", "/phpinfo.php_old", "/a/adminer.php5"])
+def test_asking_for_a_scripts_backup_is_a_probe(target):
+    assert parse(combined(Hit(target))).views["kind"].to_list() == [Kind.PROBE]
 
 
 def test_the_widgets_script_is_no_error_of_the_sites_under_any_query():

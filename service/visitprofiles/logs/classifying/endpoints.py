@@ -97,9 +97,11 @@ _MACHINE_QUERY = re.compile(
 )
 _PROBE_QUERY = re.compile(r"\.\.(?:/|%2F)|%00")
 """An attempt at a file. `shortening` takes a query without `..` and `%00` for harmless."""
+_PROBED_SCRIPTS = _set("phpinfo php_info eval-stdin wp-config setup-config adminer xmlrpc")
+"""Scanners try their backups too, such as wp-config.php~."""
 _PROBE_SEGMENT = re.compile(
     r"\.(?:env(?:[._-].*)?|git|svn|hg|aws|ssh|docker|htpasswd|ds_store)"
-    r"|(?:php_?info|eval-stdin|wp-config|setup-config|adminer|xmlrpc)\.php.*|wlwmanifest\.xml"
+    rf"|(?:{'|'.join(sorted(_PROBED_SCRIPTS))})\.php.*|wlwmanifest\.xml"
     r"|(?:backup|dump|db|database)\.sql|[\w.-]+\.(?:env|bak)"
 )
 MISSING_PAGES = ("th1s_1s_a_4o4", "404testpage", "nmaplowercheck")
@@ -108,7 +110,7 @@ _ATTACKED_FORMS = _set("wp-login.php wp-comments-post.php wp-trackback.php")
 _ATTACKED_FOLDERS = _set("administrator phpmyadmin")
 NAMES_IN_RULES = frozenset(["txt"]).union(
     *(_EMBEDDED_ENDINGS, _DOWNLOAD_ENDINGS, _MACHINE_ENDINGS, _ASSET_FOLDERS),
-    *(_MACHINE_FIRST, _MACHINE_ALONE, _MACHINE_ANYWHERE, _MACHINE_LAST),
+    *(_MACHINE_FIRST, _MACHINE_ALONE, _MACHINE_ANYWHERE, _MACHINE_LAST, _PROBED_SCRIPTS),
 )
 """A path is a page if it has no word of these, no segment that starts with a dot, and none of
 MISSING_PAGES. `shortening` relies on that."""

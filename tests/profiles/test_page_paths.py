@@ -78,11 +78,3 @@ def test_of_too_many_pages_only_the_busiest_are_grouped(monkeypatch, regulars, g
         sessions, pages, weights, None, "learned", np.random.default_rng(0)
     )
     assert set(hierarchy.groups) == grouped
-
-
-def test_pages_that_sessions_link_but_no_group_holds_call_for_learning_again():
-    sessions = sessions_of([["/a", "/b"]] * 6 + [["/alone"]] * 2 + [["/a", "/new"]] * 2)
-    pages, weights = WindowPages.of(sessions, 1), np.ones(len(sessions))
-    learned = Hierarchy("learned", groups={"/a": ("0", "0")}, hubs=frozenset({"/b"}))
-    assert learned.ungrouped_share(sessions, pages, weights) == 0.2
-    assert Hierarchy().ungrouped_share(sessions, pages, weights) == 0

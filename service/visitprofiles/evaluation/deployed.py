@@ -18,7 +18,7 @@ from visitprofiles.sessions.counted import NEVER_MS
 from visitprofiles.sessions.window import Window, supported_end_ms, window_between
 from visitprofiles.settings import Settings
 
-TEST_MODELS = 48
+_TEST_MODELS = 48
 _MODELS_PER_RECLUSTERING = 8
 _MAX_CATCH_UP_MODELS = 60
 _CATCH_UP_STRIDE = 0.8
@@ -41,7 +41,8 @@ def deployed_ranks(
     """
     times_ms = replay.sessions.times_ms[replay.views]
     ordered_ms = np.sort(times_ms)
-    moments_ms = np.unique(ordered_ms[np.arange(TEST_MODELS) * (len(replay) - 1) // TEST_MODELS])
+    quantiles = np.arange(_TEST_MODELS) * (len(replay) - 1) // _TEST_MODELS
+    moments_ms = np.unique(ordered_ms[quantiles])
     periods = np.searchsorted(moments_ms, times_ms, "right") - 1
     ranks, shown = np.full(len(replay), np.inf), frozenset[str]()
     inputs = _training_inputs(views, starts_ms, moments_ms, no_profiles, settings, catalogue)
@@ -86,7 +87,8 @@ def _training_inputs(
 def _window_at(now_ms: int, views: pl.DataFrame, starts_ms: Ints, settings: Settings) -> Window:
     """Cut the window from the rows before `now_ms`.
 
-    The service makes trial cuts to find how far a quiet site's must reach. `starts_ms` tell that.
+    The service cuts a quiet site's window several times to find its length. Here that is
+    read from `starts_ms`.
     """
     times_ms = views["time_ms"].to_numpy()
 

@@ -14,7 +14,7 @@ from visitprofiles.catalogue import Listing
 from visitprofiles.kernels import byte_kernel
 from visitprofiles.profiles.pages.window_pages import WindowPages
 from visitprofiles.recommend.training.holdout_scores import Replay
-from visitprofiles.recommend.url_rules import matches_rules, offered_entries
+from visitprofiles.recommend.url_rules import host_of, matches_rules, offered_entries
 from visitprofiles.sessions import Window
 from visitprofiles.settings import Settings
 
@@ -135,7 +135,7 @@ class NumberedSteps:
         """The number of each page's host, and of each step's. 0 is none."""
         sessions = self.replay.sessions
         urls = [*self.known.urls, *sessions.urls.to_list()]
-        hosts = number_keys(url.partition("/")[0].removeprefix("www.") for url in ["", *urls])[1:]
+        hosts = number_keys(host_of(url).removeprefix("www.") for url in ["", *urls])[1:]
         of_pages, of_urls = np.split(hosts, [len(self.known)])
         return of_pages, of_urls[sessions.pages[self.replay.views]]
 

@@ -7,12 +7,12 @@ import numpy as np
 from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.evaluation.ranking import LIST_LENGTH, Ranks
 from visitprofiles.evaluation.served import ServedLists
+from visitprofiles.profiles.describing.rates import Z_95
 from visitprofiles.profiles.message import Part
 from visitprofiles.recommend.training.holdout_scores import HITS_AT
 
 RARE_VISITORS = 5
 """A page with fewer in training is rare."""
-_Z_95 = 1.96
 _SCORE_BANDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6)
 
 
@@ -134,7 +134,7 @@ def estimate(values: Floats, visitors: Ints) -> Estimate:
     residuals = np.bincount(np.unique(visitors, return_inverse=True)[1], values - mean)
     count = len(residuals)
     margin = (
-        _Z_95 * float(np.sqrt(residuals @ residuals * count / (count - 1))) / len(values)
+        Z_95 * float(np.sqrt(residuals @ residuals * count / (count - 1))) / len(values)
         if count > 1
         else 1.0
     )

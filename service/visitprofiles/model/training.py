@@ -44,7 +44,7 @@ def train(
     """Return the next model. The same arguments give the same model."""
     previous = previous and with_names_of(previous, window.sessions.urls)
     before, outline = previous.profiles if previous else None, Future[ProfileModel]()
-    # The profiles take more memory, so they stay on this thread, which has the most to reuse.
+    # The profiles need more memory, so they stay on this thread, whose heap has the most free.
     with ThreadPoolExecutor(2, thread_name_prefix="training") as workers:
         model = workers.submit(_train, window, outline.result, previous, settings, catalogue)
         try:
@@ -86,7 +86,7 @@ def _train(
     settings: Settings,
     catalogue: Catalogue | None,
 ) -> Model:
-    """`profiles` may wait for their fit, so it is called as late as can be."""
+    """`profiles` blocks until they are fitted, so it is called as late as possible."""
     decayed = DecayedCounts.empty()
     if previous and settings.half_life_windows:
         decayed = previous.decayed

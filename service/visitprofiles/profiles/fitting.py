@@ -49,7 +49,9 @@ _LIVE_ALGORITHMS = ("rfcmdd", "lfcmdd")
 
 
 @dataclass(frozen=True)
-class _Found:
+class _Clustered:
+    """What the first stage of a fit hands to the second, which describes the profiles."""
+
     inputs: FitInputs
     served: Clustering
     members: ProfileSample
@@ -58,7 +60,7 @@ class _Found:
     overlap: Floats
     """See `identify`."""
     rng: np.random.Generator
-    """It drew the `members`, and goes on to draw among them."""
+    """It sampled the `members`. Only the calling thread may draw from it."""
 
 
 def fit_profiles(
@@ -83,7 +85,7 @@ def fit_profiles(
 
 
 class ProfileFit:
-    """Making one finds the profiles and their ids. Describing them takes about as long again."""
+    """The constructor finds the profiles and their ids. `described` takes about as long again."""
 
     def __init__(
         self,
@@ -105,7 +107,7 @@ class ProfileFit:
         # A goal's pages, and all that follows them, must not decide whose rate it counts for.
         self._conversions = Conversions.of(window.sessions, window.goal_hits, settings.timeout_ms)
         self._fitted = replace(window, sessions=self._conversions.before)
-        self._found: _Found | None = None
+        self._found: _Clustered | None = None
         if len(self._fitted.sessions):
             listing = catalogue.for_sessions(window.sessions) if catalogue else None
             self._found = found = self._find(listing)
@@ -115,7 +117,7 @@ class ProfileFit:
             overlap, signatures = np.zeros((len(before.registry.present) + 1, 1)), []
         registry, changes = identify(before.registry, overlap, signatures, lasting=window.live)
         self._warm_start = self._next_warm_start(registry)
-        self._blank = ModelMessage(
+        self._base_message = ModelMessage(
             version=max(previous.message.version + 1 if previous else 0, now_ms),
             created_at=_datetime(now_ms),
             window=_summarise(window),
@@ -138,17 +140,17 @@ class ProfileFit:
         if found := self._found:
             names = self._names if labelled else [""] * len(ids)
             profiles = outline_profiles(ids, names, found.members, found.usage)
-        message = self._blank.model_copy(update={"profiles": profiles})
+        message = self._base_message.model_copy(update={"profiles": profiles})
         return ProfileModel(message, History(), self._warm_start)
 
     def described(self) -> ProfileModel:
         """Return the whole model."""
-        found, outline = self._found, ProfileModel(self._blank, History(), self._warm_start)
+        found, outline = self._found, ProfileModel(self._base_message, History(), self._warm_start)
         assignment = Assignment(found.served.labels, found.inputs.window_pages) if found else None
         arguments = outline, self._window, self._conversions, assignment, self._settings
         context = self._worker.submit(VisitContext.of, *arguments)
         message, warm_start, seconds = (
-            self._describe(found) if found else (self._blank, self._warm_start, {})
+            self._describe(found) if found else (self._base_message, self._warm_start, {})
         )
         history = extend_history(self._previous.history if self._previous else History(), message)
         labels = found.served.labels if found and not self._window.live else None
@@ -160,7 +162,7 @@ class ProfileFit:
         """Each step starts afresh, so that none depends on how many draws another made."""
         return np.random.default_rng(self._settings.seed)
 
-    def _find(self, listing: Listing | None) -> _Found:
+    def _find(self, listing: Listing | None) -> _Clustered:
         before, settings = self._before, self._settings
         partitions = [*before.partitions.values(), *before.sub_profiles.values()]
         earlier = [medoid for partition in partitions for medoid in partition.medoids]
@@ -174,14 +176,14 @@ class ProfileFit:
             listing,
             before.fits,
         )
-        # `PageUsage` finds them cached.
+        # The sections are cached, so the worker has them ready for `PageUsage`.
         self._worker.submit(lambda: inputs.window_pages.sections)
         start, rng = before.partitions.get(self._algorithm), self._new_rng()
         served = run_algorithm(self._algorithm, inputs, start, settings, self._new_rng())
         members = ProfileSample.of(inputs, served, rng)
         overlap = _overlap(inputs.distinct, members, before)
         usage = PageUsage.of(members, inputs.window_pages)
-        return _Found(
+        return _Clustered(
             inputs, served, members, usage, Labeller(usage, inputs.hierarchy), overlap, rng
         )
 
@@ -206,7 +208,7 @@ class ProfileFit:
         earlier = [[had[id_]] if id_ in had else [] for id_ in self._warm_start.registry.ids]
         return self._found.labeller.labels(self._found.members.rows, earlier)
 
-    def _describe(self, found: _Found) -> tuple[ModelMessage, WarmStart, dict[str, float]]:
+    def _describe(self, found: _Clustered) -> tuple[ModelMessage, WarmStart, dict[str, float]]:
         """Return the message, the next warm start, and each algorithm's seconds."""
         inputs, served, before, settings = found.inputs, found.served, self._before, self._settings
         ids, algorithm = self._warm_start.registry.ids, self._algorithm
@@ -245,7 +247,7 @@ class ProfileFit:
         runs = {algorithm: (served, _report(algorithm, served, chains, inputs))}
         runs |= {name: each.result() for name, each in compared.items()}
         message = _updated(
-            self._blank,
+            self._base_message,
             warm_started=served.warm_started,
             objective=served.objective,
             unassigned_share=runs[algorithm][1].unassigned_share,
@@ -263,7 +265,9 @@ class ProfileFit:
         )
         return message, warm_start, {name: run.seconds for name, (run, _) in runs.items()}
 
-    def _sub_profiles(self, found: _Found) -> tuple[list[list[SubProfile]], dict[int, Partition]]:
+    def _sub_profiles(
+        self, found: _Clustered
+    ) -> tuple[list[list[SubProfile]], dict[int, Partition]]:
         """Return each profile's parts, and by its id their next warm start."""
         earlier = self._previous.message.profiles if self._previous else []
         had = {it.id: [part.label for part in it.sub_profiles] for it in earlier}

@@ -39,8 +39,8 @@ NEW_SEARCH_SUPPORT = 0.5
 SKETCH_BUCKETS = 1024
 """A power of two. With fewer, sessions that come would more often be hidden by others that go."""
 PATHS_CHECK_FITS, PATHS_CHECK_SESSIONS, PATHS_CHECK_GROWTH = 5, 100_000, 0.02
-"""That paths suffice is checked only by one fit in so many, in a window that is this large and has
-changed less in size. Paths place every new page, so a new crowd does not wait for it."""
+"""Only one fit in this many checks that paths still suffice, if the window has this many sessions
+and its size changed by less than this. Paths place every new page, so no new crowd waits."""
 
 # The page hierarchy: quality planted, steadiness identity, test_layouts.py, test_graphs.py
 

@@ -30,7 +30,7 @@ _HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 """Multiplying by it spreads any numbers over all 64 bits."""
 
 
-def page_hashes(urls: Iterable[str]) -> Ints:
+def url_hashes(urls: Iterable[str]) -> Ints:
     """Return hashes that are the same in every process and release."""
     return np.frombuffer(
         b"".join([blake2b(u.encode(), digest_size=8).digest() for u in urls]), "<i8"
@@ -39,7 +39,7 @@ def page_hashes(urls: Iterable[str]) -> Ints:
 
 def spelling_hashes(urls: Iterable[str]) -> Ints:
     """Return hashes that all spellings of a page share."""
-    return page_hashes(map(without_spelling, urls))
+    return url_hashes(map(without_spelling, urls))
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class PageTable:
         hashes, spellings = self.hashes.copy(), self.spelling_hashes.copy()
         changed = (urls.is_not_null() & urls.ne_missing(self.urls)).arg_true().to_numpy()
         names = urls.gather(changed).to_list()
-        hashes[changed], spellings[changed] = page_hashes(names), spelling_hashes(names)
+        hashes[changed], spellings[changed] = url_hashes(names), spelling_hashes(names)
         pages, numbers = self.blank(np.unique(hashes[kept])), np.full(len(self), NO_PAGE, np.int32)
         numbers[kept] = places = pages.numbers(hashes[kept])
         pages.spelling_hashes[places] = spellings[kept]
@@ -175,10 +175,10 @@ class PageTable:
         places = positions_in(self.urls.hash().to_numpy(), urls.hash().to_numpy())
         hashes, spellings = (np.append(it, 0)[places] for it in (self.hashes, self.spelling_hashes))
         others = urls.filter(is_new := places < 0)
-        hashes[is_new] = spellings[is_new] = page_hashes(others.to_list())
+        hashes[is_new] = spellings[is_new] = url_hashes(others.to_list())
         is_respelled = ((keys := without_spellings(others)) != others).to_numpy()
         respelled = np.flatnonzero(is_new)[is_respelled]
-        spellings[respelled] = page_hashes(keys.filter(is_respelled).to_list())
+        spellings[respelled] = url_hashes(keys.filter(is_respelled).to_list())
         return hashes, spellings
 
     def _only(self, hashes: Ints) -> Self:

@@ -10,6 +10,7 @@ from visitprofiles.catalogue import Listing
 from visitprofiles.logs.classifying.urls import TOKEN
 from visitprofiles.logs.patterns import Patterns
 from visitprofiles.profiles.pages.public_pages import holds_mail_address, matching
+from visitprofiles.profiles.pages.sections import without_hosts
 from visitprofiles.settings import RecommendSettings
 
 _SUFFIX = r"(\.(html?|php|aspx?|jsp))?"
@@ -50,11 +51,6 @@ _LISTINGS = {
 }
 """These only list other pages. A catalogue says for itself which such pages are worth a link."""
 _allowed: WeakKeyDictionary[Listing, Bools] = WeakKeyDictionary()
-
-
-def paths_of(urls: pl.Series) -> pl.Series:
-    """Return each page without its host."""
-    return urls.str.replace(r"^[^/]+", "")
 
 
 def host_of(url: str) -> str:
@@ -101,7 +97,7 @@ def is_utility(urls: pl.Series) -> Bools:
 
 def _found(urls: pl.Series, patterns: dict[str, str]) -> Bools:
     pattern = "(?i)" + "|".join(patterns.values())
-    return paths_of(urls).str.contains(pattern).fill_null(False).to_numpy()
+    return without_hosts(urls).str.contains(pattern).fill_null(False).to_numpy()
 
 
 def matches_settings(urls: pl.Series, settings: RecommendSettings) -> Bools:

@@ -8,14 +8,14 @@ import numpy as np
 from visitprofiles.arrays import Bools, Floats, Ints, sum_by
 from visitprofiles.sessions.hash_join import positions_in
 
-_Z = 1.96
-"""For intervals of 95%."""
+Z_95 = 1.96
+"""The half-width of a 95% interval, in standard errors."""
 
 
 def wilson_intervals(rates: Floats, sizes: Floats) -> Floats:
     """Return `[sample, (rate, low, high)]`."""
-    centre = (rates * sizes + _Z**2 / 2) / (sizes + _Z**2)
-    reach = _Z * np.sqrt(np.abs(rates * (1 - rates)) * sizes + _Z**2 / 4) / (sizes + _Z**2)
+    centre = (rates * sizes + Z_95**2 / 2) / (sizes + Z_95**2)
+    reach = Z_95 * np.sqrt(np.abs(rates * (1 - rates)) * sizes + Z_95**2 / 4) / (sizes + Z_95**2)
     return np.column_stack([rates, centre - reach, centre + reach]).clip(0, 1)
 
 

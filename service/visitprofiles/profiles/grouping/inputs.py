@@ -116,7 +116,7 @@ class FitInputs:
     searched: WindowSketch | None = None
     """The window on which the hierarchy and the medoids were last sought."""
     is_settled: bool = False
-    """Whether that is an earlier one, so like this that they stay as they are."""
+    """Whether that is an earlier window, and so like this one that they are not sought again."""
 
     @classmethod
     def of(
@@ -148,7 +148,7 @@ class FitInputs:
         listing: Listing | None = None,
         fits: int = 0,
     ) -> Self:
-        """`previous`, `earlier` and `searched` are from the last of so many `fits`."""
+        """`previous`, `earlier` and `searched` are from the last fit, of `fits` so far."""
         sessions = window.sessions
         window_pages = WindowPages.of(
             sessions, settings.min_page_visitors, settings.public_pages, listing
@@ -157,7 +157,7 @@ class FitInputs:
         fit_weights = _with_recency(sessions, weights) if window.live else weights
         sketch = WindowSketch.of(sessions, fit_weights, settings)
         is_settled = bool(previous and searched and sketch.is_like(searched, settings))
-        if previous and (is_settled or _may_wait(previous, sketch, searched, fits)):
+        if previous and (is_settled or _skips_paths_check(previous, sketch, searched, fits)):
             hierarchy = previous
         else:
             hierarchy = choose_hierarchy(
@@ -185,7 +185,7 @@ class FitInputs:
         )
 
 
-def _may_wait(
+def _skips_paths_check(
     hierarchy: Hierarchy, sketch: WindowSketch, searched: WindowSketch | None, fits: int
 ) -> bool:
     """Return whether the check that paths suffice can be left to a later fit."""

@@ -9,6 +9,7 @@ import polars as pl
 from visitprofiles.arrays import Bools, Ints, sum_by, top
 from visitprofiles.profiles import tuning
 from visitprofiles.profiles.pages.hierarchy import Hierarchy
+from visitprofiles.profiles.pages.sections import without_hosts
 from visitprofiles.profiles.pages.window_pages import WindowPages
 from visitprofiles.sessions import url_path
 
@@ -52,7 +53,7 @@ def _by_rules(window_pages: WindowPages, rules: Sequence[str]) -> tuple[list[str
 
 def _matches(urls: pl.Series, pattern: str) -> Bools:
     if pattern.startswith("/"):
-        return urls.str.replace("^[^/]+", "").str.starts_with(pattern).to_numpy()
+        return without_hosts(urls).str.starts_with(pattern).to_numpy()
     return urls.str.to_lowercase().str.contains(pattern.lower(), literal=True).to_numpy()
 
 

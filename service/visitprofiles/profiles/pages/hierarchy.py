@@ -29,9 +29,6 @@ from visitprofiles.sessions import PagePath, Sessions, url_path
 from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.sessions.tree import PagePaths
 
-_SURE_DRAWS = 5
-"""A sample that should hold a page this often misses it less than once in 100 times."""
-
 
 @dataclass(frozen=True)
 class Hierarchy:
@@ -87,21 +84,6 @@ class Hierarchy:
     @cached_property
     def _group_paths(self) -> PagePaths:
         return PagePaths.of([(*steps, url) for url, steps in self.groups.items()])
-
-    def ungrouped_share(
-        self, sessions: Sessions, window_pages: WindowPages, weights: Floats
-    ) -> float:
-        """Return the share of weight on pages that are in no learned group, though so many sessions
-        link them that learning again would find them one.
-        """
-        if self.kind == "paths":
-            return 0
-        is_new = ~window_pages.among([*self.groups, *self.hubs])
-        views = np.flatnonzero(is_new.take(sessions.pages))
-        owners, linking = sessions.owners[views], weights * (sessions.lengths > 1)
-        by_page = sum_by(sessions.pages[views], linking[owners])
-        is_sampled = by_page > _SURE_DRAWS * linking.sum() / tuning.COVISIT_SESSIONS_TO_LEARN
-        return float(by_page @ is_sampled / weights.sum())
 
     def without_hubs(self, pages: Sequence[str]) -> Sequence[str]:
         """Return the pages of one session that count."""

@@ -18,6 +18,7 @@ from visitprofiles.kernels import byte_kernel
 from visitprofiles.logs.classifying.urls import TOKEN
 from visitprofiles.logs.patterns import Patterns
 from visitprofiles.logs.views import Flag, TrafficSource
+from visitprofiles.profiles.pages.sections import without_hosts
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.aliases import holds_token, page_hashes
 from visitprofiles.sessions.hash_join import positions_in
@@ -83,20 +84,20 @@ def linked_views(sessions: Sessions, min_visitors: int) -> Bools:
     if not sources.any():
         return presumed
 
-    # Some formats leave out a referrer that was not sent. These have no field for one.
-    is_untold = (sessions.column("agent") == 0) | (sessions.column("address") == 0)
-    is_untold |= sessions.column("flags") & Flag.KNOWN_PERSON.value > 0
-    is_untold &= sources == TrafficSource.UNKNOWN.value
+    # These views come from a format with no field for a referrer, so a missing one says nothing.
+    lacks_referrer = (sessions.column("agent") == 0) | (sessions.column("address") == 0)
+    lacks_referrer |= sessions.column("flags") & Flag.KNOWN_PERSON.value > 0
+    lacks_referrer &= sources == TrafficSource.UNKNOWN.value
     is_internal = sessions.column("from_own_page")
     is_referred = is_internal | (sources == TrafficSource.SEARCH.value)
     referred, moving, followed = (
         _count_distinct(sessions.clients.compress(marked))
-        for marked in (is_referred, is_step & ~is_untold, is_step & is_internal)
+        for marked in (is_referred, is_step & ~lacks_referrer, is_step & is_internal)
     )
     if referred < MIN_LINKED or followed < _MIN_REFERRED_SHARE * moving:
         presumed |= is_referred & ~is_internal
         return presumed
-    linked = is_referred | (is_untold & presumed)
+    linked = is_referred | (lacks_referrer & presumed)
     return _without_private_links(sessions, linked, is_internal, has_token, min_visitors)
 
 
@@ -183,7 +184,7 @@ def _related(urls: pl.Series, has_token: Bools, referrers: Ints, pages: Ints) ->
     links = pl.DataFrame({"hash": referrers, "page": pages}).with_row_index("link")
     links = links.join(known, on="hash")
     ends = links["page"].to_numpy(), links["source"].to_numpy()
-    paths = urls.str.replace("^[^/]+", "").str.strip_suffix("/")
+    paths = without_hosts(urls).str.strip_suffix("/")
     folders = paths.str.replace("?", "/", literal=True) + "/"
     is_deep = (folders.str.count_matches("/", literal=True) > 2).to_numpy()
     is_own = np.equal(*map(paths.hash().to_numpy().take, ends))

@@ -7,6 +7,10 @@ from scipy.sparse import csc_array
 from visitprofiles.arrays import offsets_of
 
 
+def without_hosts(urls: pl.Series) -> pl.Series:
+    return urls.str.replace("^[^/]+", "")
+
+
 def section_names(urls: pl.Series, levels: int) -> list[str]:
     """Return the sections that these pages are under, down to `levels` deep, in sorted order.
 

@@ -80,7 +80,7 @@ class WindowPages:
 
     @cached_property
     def may_be_grouped(self) -> Bools:
-        """Marks `MAX_GROUPED_PAGES` at most. Pages that tie for the last place are all left out."""
+        """Marks the busiest `MAX_GROUPED_PAGES`, without any that tie with a page left out."""
         if len(self) <= MAX_GROUPED_PAGES:
             return np.ones(len(self), bool)
         place = -MAX_GROUPED_PAGES - 1

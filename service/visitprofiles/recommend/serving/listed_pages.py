@@ -12,7 +12,7 @@ from visitprofiles.catalogue import Listing
 from visitprofiles.profiles.pages.public_pages import holds_mail_address
 from visitprofiles.profiles.pages.words import page_words
 from visitprofiles.recommend.serving.similar_pages import TAG_MARK, WordVectors
-from visitprofiles.recommend.tables import NO_PAGE, START, PageTable, page_hashes
+from visitprofiles.recommend.tables import NO_PAGE, START, PageTable, url_hashes
 from visitprofiles.recommend.url_rules import offered_entries
 
 
@@ -35,7 +35,7 @@ class _Prepared:
             for page, lines in zip(listing.pages, tags, strict=True)
         )
         return cls(
-            hashes=page_hashes(listing.places),
+            hashes=url_hashes(listing.places),
             nameable=~holds_mail_address(listing.pages),
             offered=offered_entries(listing),
             pinned=np.argsort(pins, kind="stable")[np.count_nonzero(pins == 0) :],

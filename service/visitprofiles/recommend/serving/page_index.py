@@ -11,12 +11,13 @@ import polars as pl
 from visitprofiles.arrays import Bools, Ints, top
 from visitprofiles.catalogue import NOT_LISTED, ListedPage, Listing, main_hosts
 from visitprofiles.logs.classifying.urls import TOKEN, decoded, without_spelling
+from visitprofiles.profiles.pages.sections import without_hosts
 from visitprofiles.profiles.pages.words import page_words
 from visitprofiles.recommend import tuning
 from visitprofiles.recommend.serving.listed_pages import ListedPages
 from visitprofiles.recommend.serving.similar_pages import SimilarPages, WordVectors
-from visitprofiles.recommend.tables import NO_PAGE, PageTable, page_hashes
-from visitprofiles.recommend.url_rules import host_of, paths_of
+from visitprofiles.recommend.tables import NO_PAGE, PageTable, url_hashes
+from visitprofiles.recommend.url_rules import host_of
 from visitprofiles.sessions.aliases import without_tokens
 from visitprofiles.sessions.page_parts import is_in_groups
 
@@ -205,7 +206,7 @@ class _OtherUrls:
         return "" if number == NO_PAGE else self._urls[number]
 
     def _find(self, key: str) -> int:
-        wanted = int(page_hashes([key])[0])
+        wanted = int(url_hashes([key])[0])
         place = bisect_left(self._keys, wanted)
         is_found = place < len(self._keys) and self._keys[place] == wanted
         return self._numbers[place] if is_found else NO_PAGE
@@ -220,7 +221,7 @@ class _UrlOrder:
     """Sorts the pages that may be shown by host and path, so that any filter is two ranges."""
 
     def __init__(self, urls: pl.Series, links: pl.Series, showable: Bools) -> None:
-        keys = urls.str.extract(r"^(?:www\.)?([^/]*)") + " " + paths_of(links)
+        keys = urls.str.extract(r"^(?:www\.)?([^/]*)") + " " + without_hosts(links)
         shown = np.flatnonzero(showable & keys.is_not_null().to_numpy())
         shown = shown[keys.gather(shown).arg_sort().to_numpy()]
         self._keys: list[str] = [*keys.gather(shown)]

@@ -100,12 +100,12 @@ class SimilarPages:
             words = self._vectors.of_words(page_words(url))
         if not len(words):
             return NO_WORD_ROWS
-        pages, chances = _find_rows(words, number, self._arrays)
+        pages, chances = _similar_rows(words, number, self._arrays)
         return pages.tobytes() + chances.tobytes()
 
 
 @brief_kernel
-def _find_rows(words: Ints, itself: int, arrays: tuple[Any, ...]) -> tuple[Ints, Floats]:
+def _similar_rows(words: Ints, itself: int, arrays: tuple[Any, ...]) -> tuple[Ints, Floats]:
     """Words share one budget of pages, and what a rare word leaves of it goes to the next."""
     starts, holders, weights, is_tag, facts, numbers, sums = arrays
     touched, count, budget = np.empty(COMPARED_PAGES, np.int32), 0, COMPARED_PAGES
@@ -150,7 +150,7 @@ def _find_rows(words: Ints, itself: int, arrays: tuple[Any, ...]) -> tuple[Ints,
 
 @brief_kernel
 def _insert(pages: Ints, chances: Floats, start: int, stop: int, page: int, chance: float) -> None:
-    """Put a page in a falling span, for its last. Among equals, the earlier stays ahead."""
+    """Insert a page into a descending span and drop its last. Among equals, the earlier leads."""
     place = stop - 1
     while place > start and chances[place - 1] < np.float32(chance):
         pages[place], chances[place] = pages[place - 1], chances[place - 1]

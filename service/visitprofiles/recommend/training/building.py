@@ -20,8 +20,8 @@ from visitprofiles.recommend.tables import (
     Context,
     PageTable,
     Rows,
-    page_hashes,
     row_keys,
+    url_hashes,
 )
 from visitprofiles.recommend.training.counts import Counts
 from visitprofiles.recommend.training.decayed_counts import PageCounts
@@ -113,7 +113,7 @@ def _by_section(
 
 def _by_profile(profiles: Sequence[Profile], pages: PageTable) -> Counts:
     rows = np.repeat(np.arange(len(profiles)), [len(profile.pages) for profile in profiles])
-    numbers = pages.numbers(page_hashes(page.url for p in profiles for page in p.pages))
+    numbers = pages.numbers(url_hashes(page.url for p in profiles for page in p.pages))
     votes = np.array([page.weight * p.sessions for p in profiles for page in p.pages])
     listed = numbers != NO_PAGE
     return _table(Context.PROFILE, rows[listed], numbers[listed], votes[listed])

@@ -13,6 +13,7 @@ from visitprofiles.recommend.training.weighted_sessions import Steps, WeightedSe
 from visitprofiles.recommend.tuning import DEPTH, FURTHER_BACK_PAGES
 
 _VOTE_BITS = 9
+"""What a key's table and three pages leave of 63 bits. A vote is from 0 to 1."""
 _FULL_VOTE = 2**_VOTE_BITS - 1
 _VOTES_PER_VIEW = 2 + 2 * (DEPTH - 1) + FURTHER_BACK_PAGES
 _NEXT, _PATH, _FURTHER_BACK, _LATER, _SEEN = map(
@@ -38,7 +39,7 @@ class Counts:
             *weighted.sessions.plain_arrays,
             weighted.numbers.astype(np.int64),
             weighted.votes.astype(np.float32) * _FULL_VOTE,
-            (steps.is_new, steps.targets, steps.counts),
+            (steps.is_new, steps.targets, steps.is_counted),
             np.zeros(DEPTH, np.int32),
             packed,
         )
@@ -105,7 +106,7 @@ def _cast_votes(
     recent: Ints,  # the session's latest distinct pages, from the view in hand backwards
     packed: Ints,
 ) -> int:
-    is_new, targets, counts = steps
+    is_new, targets, is_counted = steps
     size = 0
     for session in range(len(offsets) - 1):
         depth = 0
@@ -116,7 +117,7 @@ def _cast_votes(
                 for place in range(1, depth):
                     vote = votes[view] / place
                     size = _cast(packed, size, _LATER, numbers[recent[place]], START, last, vote)
-            if counts[view]:
+            if is_counted[view]:
                 target, vote = numbers[pages[targets[view]]], votes[targets[view]]
                 before = numbers[recent[1]] if depth > 1 else START
                 size = _cast(packed, size, _NEXT, last, START, target, vote)

@@ -71,7 +71,7 @@ class Steps:
     """Whether it is the session's first view of the page."""
     targets: Ints
     """The position of the session's next view of a new page, or -1."""
-    counts: Bools
+    is_counted: Bools
     """Whether it has a target, and is the last view of its page before that target.
 
     So a session votes once for any pair of pages, however often it reloads or goes back.
@@ -82,13 +82,13 @@ class Steps:
         size = len(sessions.pages)
         steps = cls(np.empty(size, bool), np.empty(size, np.int64), np.empty(size, bool))
         marks = np.full((2, len(sessions.urls)), -1)
-        _find_steps(*sessions.plain_arrays, marks, steps.is_new, steps.targets, steps.counts)
+        _find_steps(*sessions.plain_arrays, marks, steps.is_new, steps.targets, steps.is_counted)
         return steps
 
 
 @byte_kernel
 def _find_steps(
-    offsets: Ints, pages: Ints, marks: Ints, is_new: Bools, targets: Ints, counts: Bools
+    offsets: Ints, pages: Ints, marks: Ints, is_new: Bools, targets: Ints, is_counted: Bools
 ) -> None:
     last_sessions, last_targets = marks[0], marks[1]  # by page
     for session in range(len(offsets) - 1):
@@ -98,7 +98,7 @@ def _find_steps(
         target = -1
         for view in range(offsets[session + 1] - 1, offsets[session] - 1, -1):
             targets[view] = target
-            counts[view] = target >= 0 and last_targets[pages[view]] != target
+            is_counted[view] = target >= 0 and last_targets[pages[view]] != target
             last_targets[pages[view]] = target
             if is_new[view]:
                 target = view

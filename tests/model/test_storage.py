@@ -103,6 +103,8 @@ def test_every_array_must_be_there_with_its_type_and_shape(stored):
         ("row_starts", 1, 10**6),
         ("row_starts", -1, 10**6),
         ("row_keys", -1, 0),
+        ("row_keys", -1, 2**62),
+        ("row_keys", 0, -1),
         ("row_chances", 0, -1),
         ("page_hashes", 0, 2**63 - 1),
         ("coefficients", 0, np.nan),

@@ -1,6 +1,8 @@
 import json
 import math
 from collections import Counter
+from functools import partial
+from itertools import compress
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from tests.support.api import HABITS
 from tests.support.views import HOUR_MS, START_MS, views_of, window_of
 from visitprofiles.cli.evaluation_table import print_evaluation
 from visitprofiles.errors import UserError
-from visitprofiles.evaluation import baselines, evaluate
+from visitprofiles.evaluation import baselines, evaluate, ranking
 from visitprofiles.evaluation.ranking import NumberedSteps, TrainingPages
 from visitprofiles.evaluation.report import estimate
 from visitprofiles.evaluation.stan import Stan, StanParameters
@@ -55,7 +57,8 @@ def last_step_of(session, known):
 
 def scores(scorer, known):
     table, (row,) = scorer(slice(0, 1))
-    return {known.urls[page]: it for page, it in enumerate(table.toarray()[row]) if it}
+    by_page = table.toarray()[row] if row >= 0 else []
+    return {known.urls[page]: it for page, it in enumerate(by_page) if it}
 
 
 def test_baselines_score_as_they_are_defined():
@@ -100,6 +103,35 @@ def test_a_list_is_of_unseen_pages_on_the_host_and_popularity_breaks_ties_and_fi
         step = NumberedSteps.of(replay.take(slice(1, 2)), known)
         ranks += step.ranks(baselines.markov(window.sessions, step)).ranks.tolist()
     assert ranks == [1, 2, 3, 4, math.inf]
+
+
+def test_each_of_many_steps_is_ranked_by_its_own_scores_and_then_by_popularity(monkeypatch):
+    monkeypatch.setattr(ranking, "_MAX_CELLS", 1000)
+    rng = np.random.default_rng(0)
+    past, later = (
+        window_of(
+            [[f"/{it}" for it in rng.zipf(1.3, rng.integers(1, 6)) % 40] for _ in range(size)]
+        )
+        for size in (150, 60)
+    )
+    known = TrainingPages.of(past, Settings(min_page_visitors=3))
+    replay = Replay.of(later.sessions, Settings())
+    ((so_far, targets),) = replay.batches()
+    for scorer_of in (
+        partial(baselines.sequential_rules, past.sessions),
+        lambda test: Stan(past.sessions, test).scorer(StanParameters(neighbours=10)),
+    ):
+        expected, shown = [], set()
+        for step, (session, target) in enumerate(zip(so_far, targets, strict=True)):
+            alone = NumberedSteps.of(replay.take(slice(step, step + 1)), known)
+            by_url = scores(scorer_of(alone), known)
+            pages = [it for it in compress(known.urls, known.showable) if it not in session]
+            pages.sort(key=lambda it: (-by_url.get(it, 0), -known.visitors[known.numbers[it]]))
+            expected.append(pages.index(target) + 1 if target in pages[:10] else math.inf)
+            shown.update(pages[:10])
+        test = NumberedSteps.of(replay, known)
+        result = test.ranks(scorer_of(test))
+        assert (result.ranks.tolist(), result.shown) == (expected, shown)
 
 
 def test_no_method_sees_the_test_sessions_but_the_deployed_one_learns_as_they_come():

@@ -299,6 +299,8 @@ def _check_values(arrays: Arrays, urls: list[str | None]) -> None:
     require(len(urls) <= START, "there are too many pages")
     for name in ("page_hashes", "row_keys", "count_keys", "counted_cells"):
         require((arrays[name][1:] > arrays[name][:-1]).all(), f"{name} is not sorted")
+    keys = arrays["row_keys"]
+    require(((keys >= 0) & (keys < row_keys(len(Context)))).all(), "row_keys is out of range")
     starts, pages = arrays["row_starts"], arrays["row_pages"]
     is_rising = starts[0] == 0 and starts[-1] == len(pages) and (starts[1:] >= starts[:-1]).all()
     require(is_rising, "row_starts is out of range")

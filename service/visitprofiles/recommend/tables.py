@@ -171,8 +171,14 @@ class PageTable:
         return replace(self, urls=self.urls.clone().scatter(np.flatnonzero(~kept), None))
 
     def _hashes_of(self, urls: pl.Series) -> tuple[Ints, Ints]:
-        """Return both hashes of each, which are at hand for the pages that have their names."""
+        """Return both hashes of each URL. Those of the pages that it names are not computed again.
+
+        A client could choose a URL that has a public page's quick hash, so the text must match too.
+        """
         places = positions_in(self.urls.hash().to_numpy(), urls.hash().to_numpy())
+        found = np.flatnonzero(places >= 0)
+        differ = self.urls.gather(places[found]).ne_missing(urls.gather(found))
+        places[found[differ.to_numpy()]] = -1
         hashes, spellings = (np.append(it, 0)[places] for it in (self.hashes, self.spelling_hashes))
         others = urls.filter(is_new := places < 0)
         hashes[is_new] = spellings[is_new] = url_hashes(others.to_list())

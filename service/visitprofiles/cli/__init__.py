@@ -1,6 +1,7 @@
 """The command line. Commands import their work when run, so that `--help` is quick."""
 
 import atexit
+import ctypes
 import errno
 import gc
 import io
@@ -8,7 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +35,7 @@ COMMANDS = (
     "simulate",
     "documents",
 )
+_M_ARENA_MAX = -8
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -88,6 +90,10 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Once glibc has freed a large block, it keeps smaller ones and spares their page faults.
     bytes(31 << 20)
+    if sys.platform == "linux":
+        # With an arena for each thread, glibc holds a sixth more memory, and is no faster.
+        with suppress(AttributeError):
+            ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def main() -> None:

@@ -81,10 +81,8 @@ def _started(*arguments: object) -> Iterator[IO[bytes]]:
     """Give the output of a process that calls `_parse_stretch` with these arguments."""
     command = [sys.executable, "-P", "-m", __name__]
     pipe = subprocess.PIPE
-    # In a session of its own it gets no Ctrl-C, and so prints no traceback. It is killed here.
-    process = subprocess.Popen(
-        command, stdin=pipe, stdout=pipe, pipesize=1 << 20, start_new_session=True
-    )
+    # In a group of its own it gets no Ctrl-C, and so prints no traceback. It is killed here.
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, pipesize=1 << 20, process_group=0)
     with process:
         assert process.stdin and process.stdout
         try:

@@ -281,7 +281,7 @@ def distinct_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Serie
     examples[codes] = np.arange(len(codes)) if rows is None else rows
     is_used = examples >= 0
     positions = np.cumsum(is_used, dtype=np.int32) - 1
-    return pages.gather(examples[is_used]).cast(pl.String), positions[codes]
+    return _packed(pages.gather(examples[is_used]).cast(pl.String)), positions[codes]
 
 
 def number_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series, Ints]:
@@ -289,7 +289,12 @@ def number_pages(pages: pl.Series, rows: Ints | None = None) -> tuple[pl.Series,
     urls, positions = distinct_pages(pages, rows)
     order, ranks = urls.arg_sort(), np.empty(len(urls), np.int32)
     ranks[order.to_numpy()] = np.arange(len(urls))
-    return urls.gather(order), ranks[positions]
+    return _packed(urls.gather(order)), ranks[positions]
+
+
+def _packed(urls: pl.Series) -> pl.Series:
+    """Copy gathered texts side by side. Left scattered, each pass over them takes twice as long."""
+    return urls + ""
 
 
 def renumber(items: Ints, size: int) -> tuple[Ints, Ints]:

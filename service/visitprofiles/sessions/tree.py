@@ -8,7 +8,7 @@ from typing import Self, TypeAlias
 import numpy as np
 import polars as pl
 
-from visitprofiles.arrays import Bools, Ints, mixed, offsets_of
+from visitprofiles.arrays import Bools, Ints, mixed, offsets_of, stable_order
 from visitprofiles.sessions.hash_join import positions_in
 from visitprofiles.sessions.table import renumber
 
@@ -144,8 +144,9 @@ class PageTree:
     @classmethod
     def of(cls, paths: PagePaths) -> Self:
         # 1. Sort the pages, and find what each shares with the one before.
-        columns = pl.DataFrame({str(depth): steps for depth, steps in enumerate(paths.steps)})
-        order = columns.select(pl.arg_sort_by(columns.columns)).to_series().to_numpy()
+        order = stable_order(paths.steps[-1])
+        for steps in paths.steps[-2::-1]:
+            order = order.take(stable_order(steps.take(order)))
         paths = paths.take(order)
         lengths, shared = paths.lengths.astype(np.int32), _shared_steps(paths.steps)
 

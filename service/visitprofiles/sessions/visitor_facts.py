@@ -13,7 +13,7 @@ from visitprofiles.logs.views import Flag, Kind, TrafficSource
 from visitprofiles.sessions import tuning
 from visitprofiles.sessions.hash_join import is_among, numbered, positions_in
 from visitprofiles.sessions.links import NEVER_MS, Links
-from visitprofiles.sessions.table import Sessions, count_in_rows, differs
+from visitprofiles.sessions.table import Sessions, count_in_rows, differs, page_codes, renumber
 
 _FOLDER, _ENDING = r"^[^/]*/[^/?]*/", r"\.[a-z]+$"
 
@@ -96,10 +96,11 @@ class VisitorFacts:
     @cached_property
     def sections(self) -> Cohorts:
         """By that page's first folder and its file ending."""
-        urls = self._sessions.urls
+        used, entries = renumber(self._entry_pages, len(self._sessions.urls))
+        urls = self._sessions.urls.gather(used)
         folders = urls.str.extract(_FOLDER, 0).fill_null("")
         endings = urls.str.split("?").list.first().str.extract(_ENDING, 0).fill_null("")
-        return Cohorts((folders + endings).rank("dense").to_numpy()[self._entry_pages])
+        return Cohorts(page_codes(folders + endings).take(entries) + 1)
 
     @cached_property
     def from_search(self) -> Bools:

@@ -14,6 +14,7 @@ from visitprofiles.arrays import Floats, sum_by
 from visitprofiles.profiles import tuning
 from visitprofiles.sessions import Sessions
 from visitprofiles.sessions.aliases import page_hashes
+from visitprofiles.sessions.table import renumber
 from visitprofiles.settings import ProfileSettings
 
 
@@ -28,9 +29,9 @@ class WindowSketch:
 
     @classmethod
     def of(cls, sessions: Sessions, fit_weights: Floats, settings: ProfileSettings) -> Self:
-        hashes = page_hashes(sessions.urls)
-        first = hashes.take(sessions.pages.take(sessions.offsets[:-1]))
-        last = hashes.take(sessions.pages.take(sessions.offsets[1:] - 1))
+        ends = sessions.pages.take(np.stack([sessions.offsets[:-1], sessions.offsets[1:] - 1]))
+        used, ends = renumber(ends, len(sessions.urls))
+        first, last = page_hashes(sessions.urls.gather(used)).take(ends)
         buckets = (first + (last >> 16) + sessions.lengths) & (tuning.SKETCH_BUCKETS - 1)
         totals = sum_by(buckets, fit_weights, tuning.SKETCH_BUCKETS)
         return cls(totals.round(2).tolist(), len(sessions), conditions_of(settings))

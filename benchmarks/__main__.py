@@ -5,19 +5,28 @@ import subprocess
 import sys
 
 BENCHMARKS = {
+    "sessions": [],
     "ingest": [],
-    "cold_fit": [],
+    "live": [],
     "recluster": [],
-    "analyze": [],
     "lookups": [],
+    "previous_release": [],
+    "first_run": [],
+    "cold_fit": [],
+    "analyze": ["--blog", "--scale", "0.4"],
     "delay": [],
     "parsing": [],
     "mixture": ["--only", "speed"],
     "commands": [],
+    "analysis": [],
+    "static_lists": [],
     "tables": [],
+    "web": [],
     "catalogue": ["lookups"],
     "beacons": [],
     "sessions_topic": [],
+    "maintenance": [],
+    "sizing": [],
 }
 
 

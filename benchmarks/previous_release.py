@@ -28,7 +28,6 @@ def beside_release(title, command, log, short_log):
 
 
 def evaluate(_):
-
     nasa = data_folder() / "logs" / "nasa-1995.log.gz"
     with TemporaryDirectory() as folder:
         short = Path(folder, "short.log")

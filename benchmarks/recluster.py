@@ -77,8 +77,9 @@ def measure(name, sessions, rounds, servers, folder):
     del rows
 
     sides = []
-    for release, env in (("now", os.environ), ("released", released_environment())):
-        env = env | {"OPENBLAS_NUM_THREADS": "1"}  # As the command sets it.
+    ours = os.environ | {"MALLOC_ARENA_MAX": "1"}  # As the command sets both.
+    for release, env in (("now", ours), ("released", released_environment())):
+        env = env | {"OPENBLAS_NUM_THREADS": "1"}
         site = f"{name}-{sessions}-{release}"
         run_process(sys.executable, PROCESS, "fill", stored, *servers, site, env=env)
         done = run_process(sys.executable, PROCESS, "models", arriving, *servers, site, env=env)

@@ -2,13 +2,15 @@
 
 import argparse
 import asyncio
+import gc
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.harness import print_table
 from tests.support.kafka_servers import KafkaBroker
-from visitprofiles.cli.serving import _tune_interpreter
+from visitprofiles.cli import tune_process
 from visitprofiles.model import train
 from visitprofiles.roles import Service
 from visitprofiles.roles.stream.outbox import Outbox
@@ -61,7 +63,9 @@ async def main(sessions, kafka):
     model = train(sample, None, settings, now_ms=START_MS)
     service, topic, rows = Service(settings), SessionsTopic(settings), []
     await topic.check()
-    _tune_interpreter()
+    tune_process()
+    gc.freeze()  # As `run` does.
+    sys.setswitchinterval(0.001)
     await Outbox(service, topic).add(model, [], sample, START_MS + DAY_MS)  # Loads the kernels.
     outbox, queued = Outbox(service, topic), 0
     for title, present_ms in [("A whole day", 0), ("The next 30 s", 30_000)]:

@@ -11,6 +11,7 @@ from typing import get_args
 
 from benchmarks.harness import print_race, race, run_process
 from benchmarks.public_data import write_copies
+from tests.support.releases import released_environment
 from visitprofiles.logs import Kind, LogParser
 from visitprofiles.settings import Settings
 from visitprofiles.settings.sessions import Rule
@@ -24,9 +25,9 @@ GAP_RULE_ALONE = [
 ]
 
 
-def ours(log, output, *flags):
+def ours(log, output, *flags, env=None):
     command = [sys.executable, "-m", "visitprofiles", "sessions", log, *flags]
-    return run_process("sh", "-c", 'exec "$@" >"$0" 2>/dev/null', output, *command)
+    return run_process("sh", "-c", 'exec "$@" >"$0" 2>/dev/null', output, *command, env=env)
 
 
 def theirs(log, output):
@@ -65,10 +66,11 @@ def compare(name, lines, rounds, log, outputs):
     contenders = {
         "visitprofiles sessions": lambda: ours(log, outputs[0]),
         "DuckDB": lambda: theirs(log, outputs[1]),
+        "release 0.1.0": lambda: ours(log, log.with_name("released"), env=released_environment()),
     }
     timings = race(contenders, rounds)
     print_race(f"{lines:,} lines of {name}", timings, lines, "lines")
-    cpu = " and ".join(f"{it.result.cpu_seconds:.2f}" for it in timings)
+    cpu = " and ".join(f"{it.result.cpu_seconds:.2f}" for it in timings[:2])
     counts = " and ".join(f"{len(it.read_bytes().splitlines()):,}" for it in outputs)
     share = share_found(*outputs)
     print(f"CPU seconds: {cpu}. Sessions: {counts}. DuckDB has {share:.0%} of ours.")

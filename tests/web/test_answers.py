@@ -6,14 +6,18 @@ from dataclasses import replace
 from functools import partial
 from urllib.parse import parse_qs
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.api import ADDRESS, AGENT, HABITS, browse, client_for, model_of, service_with
 from visitprofiles.catalogue import Catalogue
+from visitprofiles.profiles.audiences import AudienceClassifier
 from visitprofiles.profiles.bytes_cache import BytesCache
+from visitprofiles.recommend import Query
 from visitprofiles.settings import Settings
+from visitprofiles.web.batches import BatchRanker
 from visitprofiles.web.decoding import _fields
 
 
@@ -74,6 +78,16 @@ async def test_lookups_that_arrive_together_are_answered_as_each_would_be_alone(
     for it, answer in zip(lookups, together, strict=True):
         expected, _ = model.recommend(it["page"], it["limit"], it["prefix"], "", it["exclude"])
         assert answer["recommendations"] == expected
+
+
+async def test_a_lookup_that_raises_fails_no_other_of_its_batch(model):
+    ranker = BatchRanker(model, AudienceClassifier.of(None, ()), is_public=False)
+    good, bad = Query(["/docs/install"], 3), Query(["/docs/install"], None)
+    first, failed, last = await asyncio.gather(
+        *map(ranker.rank, [good, bad, good]), return_exceptions=True
+    )
+    assert isinstance(failed, TypeError)
+    assert orjson.dumps(first) == orjson.dumps(last) == orjson.dumps(await ranker.rank(good))
 
 
 async def test_an_earlier_model_and_catalogue_are_freed_without_a_collection(model):

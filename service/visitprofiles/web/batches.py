@@ -6,6 +6,7 @@ Each page's part of the text is written once for a model, which is most of an an
 import asyncio
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -40,8 +41,9 @@ class BatchRanker:
         self._profiles, self._recommender = model.profiles, model.recommender
         self._audiences, self._is_public, self._next = audiences, is_public, _Batch()
         self._names = [(profile.id, profile.label) for profile in model.message.profiles]
-        self._page_text = BytesCache(partial(_link if is_public else _start, model.recommender))
-        self._cause_text = BytesCache(partial(_ending, model.recommender))
+        page_json = _link_json if is_public else _page_json
+        self._page_text = BytesCache(partial(page_json, model.recommender))
+        self._cause_text = BytesCache(partial(_reason_json, model.recommender))
 
     async def rank(self, query: Query) -> dict[str, Any]:
         """Return `recommendations`, `profiles` and `audiences`. It waits for no others to come."""
@@ -49,10 +51,11 @@ class BatchRanker:
         place = len(batch.queries)
         batch.queries.append(query)
         await asyncio.sleep(0)  # Lookups that shared a read of the store all wake before this ends.
-        if not batch.answers:
+        if batch is self._next:
             self._next = _Batch()
-            batch.answers = self._answer(batch.queries)
-        return batch.answers[place]
+            with suppress(Exception):  # Each then goes alone, so that only the one at fault fails.
+                batch.answers = self._answer(batch.queries)
+        return batch.answers[place] if batch.answers else self._answer([query])[0]
 
     def _answer(self, queries: list[Query]) -> list[dict[str, Any]]:
         sessions = [query.session for query in queries]
@@ -69,7 +72,7 @@ class BatchRanker:
         ]
 
     def _lists(self, ranking: Ranking) -> list[orjson.Fragment]:
-        """Each item is in three parts, of which the last ends in a comma."""
+        """Each item is in three parts: its page, its score, and its reason with a comma."""
         parts = [b"", b"", b","] * len(ranking.pages)
         parts[::3] = map(self._page_text.__getitem__, ranking.pages.tolist())
         if parts and not self._is_public:
@@ -111,16 +114,17 @@ def _falling(pair: tuple[str, float]) -> float:
     return -pair[1]
 
 
-def _start(recommender: Recommender, page: int) -> bytes:
-    """Return a recommendation up to its score."""
+def _page_json(recommender: Recommender, page: int) -> bytes:
+    """Return the start of a recommendation, up to its score."""
     return orjson.dumps(page_fields(recommender.index, page))[:-1] + b',"score":'
 
 
-def _ending(recommender: Recommender, cause: int) -> bytes:
+def _reason_json(recommender: Recommender, cause: int) -> bytes:
+    """Return the rest of a recommendation after its score, and a comma."""
     return b",%b," % orjson.dumps(recommender.explain(cause))[1:]
 
 
-def _link(recommender: Recommender, page: int) -> bytes:
+def _link_json(recommender: Recommender, page: int) -> bytes:
     """The catalogue's other columns stay behind the token: they may hold a cost or a stock."""
     fields = page_fields(recommender.index, page)
     path = fields["url"][fields["url"].index("/") :]

@@ -1,6 +1,7 @@
 """An erased visitor stays gone, whatever is in flight or goes wrong."""
 
 import asyncio
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import polars as pl
@@ -206,6 +207,45 @@ async def test_an_erasure_reaches_batches_that_were_parsed_but_not_yet_buffered(
     service.store.add_open_views = erase_then_add
     await ingest_until(service, ListSource(lines, 1), len(lines))
     assert (await stored(service.store))["page"].to_list() == ["/other"]
+
+
+async def test_whoever_sees_a_new_revision_is_given_its_erasures():
+    """The parser's thread may run between any two statements of the event loop's."""
+    rows, kept = views_of([(1, now_ms(), "/")]), []
+
+    class Watched(Erasures):
+        def __setattr__(self, name, value):
+            super().__setattr__(name, value)
+            if getattr(self, "revision", 0):
+                kept.append(len(self.without(rows, 0)))
+
+    await Watched(SETTINGS, MemoryStore(SETTINGS)).add({1: now_ms()})
+    assert set(kept) == {0}
+
+
+@pytest.mark.parametrize("trouble", ["fails", "is_overtaken"])
+async def test_an_erased_open_session_is_removed_again_after_a_removal_that(trouble):
+    store, rows = MemoryStore(SETTINGS), views_of([(1, now_ms(), "/")])
+    await (known := Erasures(SETTINGS, store)).add({1: now_ms()})
+
+    async def write_late():
+        await store.add_open_views(rows, now_ms())
+        assert known.without(rows, 0).is_empty()
+
+    async def troubled(until_ms):
+        del store.remove_open_views
+        if trouble == "fails":
+            raise StoreUnavailable
+        await store.remove_open_views(until_ms)
+        await write_late()
+
+    await write_late()
+    store.remove_open_views = troubled
+    with suppress(StoreUnavailable):
+        await known.follow()
+    assert await store.open_views(1)
+    await known.follow()
+    assert not await store.open_views(1)
 
 
 async def test_the_modeller_rewrites_the_window_after_a_failure_and_after_a_late_write():

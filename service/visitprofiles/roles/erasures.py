@@ -44,7 +44,7 @@ class Erasures:
         """Rises whenever this process learns of an erasure."""
         self._records, self._stamp = _NO_RECORDS, b""
         self._latest_ms, self._next_expiry_ms = _NEVER_MS, 0
-        self._met: dict[int, int] = {}
+        self._seen: dict[int, int] = {}
         """Erased visitors whose rows turned up, and who may so have an open session again."""
         self._lock = asyncio.Lock()
 
@@ -54,10 +54,13 @@ class Erasures:
     async def follow(self) -> None:
         """Learn the stored records, put back those that the store lacks, and drop expired ones."""
         await self._merge(_NO_RECORDS)
-        if met := self._met.copy():
-            await self._store.remove_open_views(met)
-            for visitor in met:
-                self._met.pop(visitor, None)
+        # Taken out first, since more of a visitor's views may be written while these are removed.
+        if seen := {visitor: self._seen.pop(visitor) for visitor in list(self._seen)}:
+            try:
+                await self._store.remove_open_views(seen)
+            except BaseException:
+                self._seen |= seen
+                raise
 
     async def add(
         self, until_ms: Mapping[int, int], browsers: Iterable[tuple[int, int, bool]] = ()
@@ -91,7 +94,7 @@ class Erasures:
             return views
         until_ms = self._records["until_ms"][place]
         if views[0][0] <= until_ms:
-            self._met[visitor] = until_ms
+            self._seen[visitor] = until_ms
         return [view for view in views if view[0] > until_ms]
 
     def _without(
@@ -110,7 +113,7 @@ class Erasures:
             return rows
         timed = rows.with_columns(*key).join(erased, keys.columns, "left", maintain_order="left")
         is_erased = timed.select((pl.col("time_ms") <= _UNTIL).fill_null(False)).to_series()
-        self._met.update(timed.filter(is_erased).select("visitor", _UNTIL).unique().rows())
+        self._seen.update(timed.filter(is_erased).select("visitor", _UNTIL).unique().rows())
         return rows.filter(~is_erased)
 
     def _token(self, layout: struct.Struct, *values: int) -> int:
@@ -152,8 +155,9 @@ class Erasures:
         return latest.with_columns(expires_ms=expires_ms).filter(pl.col("expires_ms") > now_ms())
 
     def _hold(self, records: pl.DataFrame) -> None:
-        self.revision += len(records.join(self._records, ["token", "until_ms"], "anti")) > 0
+        has_new = len(records.join(self._records, ["token", "until_ms"], "anti")) > 0
         self._records, self._stamp = records.rechunk(), b"not stored"
+        self.revision += has_new  # After the records: a thread that reads it then applies them.
         self._latest_ms = int(records["until_ms"].to_numpy().max(initial=_NEVER_MS))
         self._next_expiry_ms = int(records["expires_ms"].to_numpy().min(initial=2**62))
 

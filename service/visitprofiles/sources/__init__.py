@@ -1,8 +1,8 @@
 """Where log lines come from: Kafka (`kafka`) and files (`files`, `tails`)."""
 
+from visitprofiles.logs.scanning.lines import Items
 from visitprofiles.sources.contract import (
     Batch,
-    Items,
     KafkaUnavailable,
     ModelTooLarge,
     ModelTopic,

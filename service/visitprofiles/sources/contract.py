@@ -2,12 +2,10 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol
 
 from visitprofiles.arrays import Ints
-
-Items: TypeAlias = Sequence[bytes | None]
-"""Each holds one line or several."""
+from visitprofiles.logs.scanning.lines import Items
 
 
 class KafkaUnavailable(Exception):

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 
 from visitprofiles.errors import UserError
-from visitprofiles.sources.contract import Batch, Items, Progress, SeekResult
+from visitprofiles.logs.scanning.lines import Items
+from visitprofiles.sources.contract import Batch, Progress, SeekResult
 
 
 class LineSource:

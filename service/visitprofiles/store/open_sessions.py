@@ -17,6 +17,7 @@ from visitprofiles.store.schema import OPEN_SESSION_TAGS, TIME_DIGITS, open_sess
 _LOOKUP_SECONDS = 0.25
 """A page is waiting, and an answer without the session is better than a late one."""
 _LATELY_SECONDS = 5
+"""How long after a lookup the writer still leaves room for others."""
 _TOLERATED_FAILURES = 1
 _REST_SECONDS = 1.0
 """After more failures in a row than are tolerated, a shard's lookups fail at once for this long."""

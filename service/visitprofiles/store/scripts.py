@@ -17,7 +17,8 @@ end
 """KEYS: visitors. ARGV: the scores and members of all as JSON, a byte for each visitor with its
 number of views, the time to live, the cap, and a random number.
 
-Few visitors are near the cap, so only the one with every 16th view is trimmed.
+Few visitors are near the cap, so only one view in 16 has its visitor's session trimmed. The random
+number says which.
 """
 
 APPEND = """#!lua

@@ -30,9 +30,10 @@ from visitprofiles.store import Entry
 
 _FLUSH_SECONDS = 2.0
 """Small beside the time between models, and long enough for a chunk to compress well."""
-_READ_SECONDS, _WORTHWHILE_ITEMS = 0.2, 10_000
-"""Once caught up, it lets so many items gather before it reads again, but for no longer than this.
-A batch has a fixed cost of some 2,000 lines, and a line should reach lookups within 250 ms."""
+_WORTHWHILE_ITEMS = 10_000
+"""Once caught up, ingest lets this many gather: a batch has a fixed cost of some 2,000 lines."""
+_READ_SECONDS = 0.2
+"""The longest that it waits for them, so that a line reaches lookups within 250 ms."""
 _GATHERED_ROWS = 250_000
 """In a backlog, open sessions are written for up to so many rows at once. Redis's time goes by
 visitors, and a visitor's views are then mostly in one command."""
@@ -75,7 +76,7 @@ class Ingest:
         self._parser = BatchParser(service.rules.settings)
         self._flush_seconds = min(_FLUSH_SECONDS, service.settings.recluster_every / 2)
         self._flush_at = 0.0
-        """Unless the buffer fills before."""
+        """When the next flush is due. A full buffer is flushed sooner."""
         self._stop = asyncio.Event()
         self._unconfirmed: Entry | None = None
         """An entry that was sent, but whose answer never came."""

@@ -29,7 +29,7 @@ class SortedRows:
         self._empty = self._frame = rows.clear()
         self._columns = _columns_of(self._empty)
         self._zero_columns = set(self._columns)
-        """Most sites have a few. They all share one block of memory."""
+        """Those with only zeros, as most sites have a few. They share one block of memory."""
         self._is_kept = np.ones(0, bool)
         self._arrived: list[_Columns] = []
         for part in rows.iter_slices(_MOST_WAITING_ROWS):

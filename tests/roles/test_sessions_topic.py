@@ -176,6 +176,26 @@ async def test_history_is_sent_whole_and_once(rig):
     assert len(rig.messages) == len(rig.sessions())
 
 
+async def test_models_made_while_history_is_half_sent_send_none_of_it_again(rig):
+    views, send = simulated_views(12 * 24, 0.15), rig.send
+
+    async def send_then_fail(records):
+        await send(records)
+        rig.is_down = len(rig.messages) > 600
+
+    rig.send = send_then_fail
+    await rig.start(max_window_hours=12)
+    await rig.feed(views)
+    await rig.finish()
+    await rig.finish()
+    assert rig.metric("unsent_sessions", topic="sessions") > 1000
+    rig.send, rig.is_down = send, False
+    await rig.finish()
+    await rig.finish()
+    assert len(rig.messages) == len(rig.sessions())
+    assert rig.sessions() == sessions_of(views)
+
+
 async def test_successors_send_what_is_in_doubt_and_little_else(rig):
     for hour in range(0, 26, 2):
         await rig.feed(hours(hour, hour + 2))

@@ -58,11 +58,11 @@ class Outbox:
         self._is_failing = False
         self.progress: SentSessions | None = None
         """What the broker has acknowledged, if this process has taken over."""
+        self.oldest_ms: int | None = None
+        """The earliest start of a session that was queued, until the queue is empty.
 
-    @property
-    def oldest_ms(self) -> int | None:
-        """The earliest start of a session that is waiting."""
-        return min((piece.start_ms for piece in self._pieces), default=None)
+        Trimming part of the way would compact the store, and the rest would pass for new history.
+        """
 
     async def add(
         self, model: Model, history: Sequence[PastWindow], window: Window, present_ms: int
@@ -86,6 +86,8 @@ class Outbox:
         await asyncio.to_thread(tracker.move_to, window)
         self._tracker = tracker
         self._pieces += pieces
+        starts_ms = [self.oldest_ms, *(piece.start_ms for piece in pieces)]
+        self.oldest_ms = min((ms for ms in starts_ms if ms is not None), default=None)
         if self._pieces:
             self._pieces[-1] = self._pieces[-1]._replace(progress=tracker.sent)
         else:
@@ -115,11 +117,12 @@ class Outbox:
             if self._pieces and self._pieces[0].table is table:
                 self.progress = self._pieces.popleft().progress or self.progress
                 self._measure()
+        self.oldest_ms = None
 
     def stand_down(self) -> None:
         """The next holder of the lease sends what was waiting."""
         self._pieces.clear()
-        self._tracker, self.progress, self._is_failing = None, None, False
+        self._tracker, self.progress, self.oldest_ms, self._is_failing = None, None, None, False
         self._service.metrics.unsent_sessions.clear()
         self._service.health.forget("kafka", _LOOP)
 
@@ -142,6 +145,7 @@ class Outbox:
         while self._is_failing and views > room and len(self._pieces) > 1:
             piece = self._pieces.popleft()
             views, lost = views - piece.views, lost + len(piece.table)
+            self.oldest_ms = min(it.start_ms for it in self._pieces)
         self._service.metrics.lost_sessions.inc(lost)
         if lost and self._throttle.allows("lost"):
             _log.error(

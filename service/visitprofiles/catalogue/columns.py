@@ -80,7 +80,8 @@ def read_row(
     url, title, image, available, pinned, tags = map(cells.get, layout.meanings)
     fields = {name: value for name in layout.others if (value := cells[name]) not in (None, "")}
     if fields and not _fits(fields):
-        note(f"have other columns of over {limits.MAX_FIELDS_BYTES:,} bytes, which are cut", url)
+        most = f"{limits.MAX_FIELDS_BYTES:,} bytes"
+        note(f"have other columns of over {most}, which are cut", _text(url))
         fields = {}
     if (stock := _number(_text(available), _AVAILABLE, _UNAVAILABLE, 1)) is None:
         note("count as unavailable, since `available` is not true or false", _text(available))
@@ -89,7 +90,7 @@ def read_row(
     if (source := _image(image)) == "":
         note("have no image, since it is not an http or https URL or a path", _text(image))
     if isinstance(title, list | dict):
-        note("have no title, since it is not text", url)
+        note("have no title, since it is not text", _text(url))
         title = None
     return ListedPage(
         page=page,

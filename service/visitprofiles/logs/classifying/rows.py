@@ -20,7 +20,7 @@ _EVENT_FLAGS = int(Flag.KNOWN_PERSON | Flag.KNOWN_PAGE)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Rows(NamedTuple):
+class KeptRows(NamedTuple):
     records: NDArray[np.void]
     """As VERDICT."""
     positions: Ints
@@ -57,7 +57,7 @@ def _by_request(
 
 def make_rows(
     lines: Lines, rows: Ints, found: list[Found], now_ms: int, recorded_ms: Ints, outcomes: Ints
-) -> Rows:
+) -> KeptRows:
     """Return the views, and the first of each marker. Views that are refused get new `outcomes`.
 
     `found` has the verdicts on the requests, clients and referrers of `rows`. `recorded_ms` is each
@@ -69,7 +69,7 @@ def make_rows(
     given = rows, lines.places, lines.stamps, lines.is_event, now_ms, recorded_ms
     made = seen, records.view(np.uint64), records, positions, outcomes
     count, oldest_ms = _make_rows(*given, *parts, *made)  # type: ignore[call-arg, arg-type]
-    return Rows(records[:count], positions[:count], oldest_ms)
+    return KeptRows(records[:count], positions[:count], oldest_ms)
 
 
 @byte_kernel

@@ -1,7 +1,7 @@
 """Medoids grouped into profiles, and memberships under them: of a window, or of one lookup."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -112,8 +112,8 @@ class SessionClassifier:
         return shares
 
     def _fill(self, sessions: Sequence[Sequence[str]], shares: Floats) -> None:
-        kind = list if self._repeats else set
-        counted: list[Collection[str]] = [*map(kind, map(self._hierarchy.without_hubs, sessions))]
+        kind: Callable[[Iterable[str]], Collection[str]] = list if self._repeats else set
+        counted = [*map(kind, map(self._hierarchy.without_hubs, sessions))]
         lengths = squares = np.array([*map(len, counted)])
         if self._repeats:
             squares = np.array([sum(n * n for n in Counter(it).values()) for it in counted])

@@ -170,6 +170,13 @@ def test_intervals_cover_the_truth_when_a_visitors_steps_go_together():
     assert 0.92 < np.mean([interval.low < 0.4 < interval.high for interval in intervals]) < 0.98
 
 
+def test_intervals_cover_the_truth_with_a_handful_of_visitors():
+    intervals = [
+        estimate(it, np.arange(5)) for it in np.random.default_rng(0).normal(size=(999, 5))
+    ]
+    assert 0.93 < np.mean([interval.low < 0 < interval.high for interval in intervals]) < 0.97
+
+
 @pytest.mark.parametrize(
     ("paths", "message"),
     [

@@ -3,11 +3,11 @@
 from datetime import datetime
 
 import numpy as np
+from scipy.special import stdtrit
 
 from visitprofiles.arrays import Bools, Floats, Ints
 from visitprofiles.evaluation.ranking import LIST_LENGTH, Ranks
 from visitprofiles.evaluation.served import ServedLists
-from visitprofiles.profiles.describing.rates import Z_95
 from visitprofiles.profiles.message import Part
 from visitprofiles.recommend.training.holdout_scores import HITS_AT
 
@@ -129,15 +129,13 @@ def rare_steps(results: dict[str, Ranks], visitors: Ints, steps: Bools) -> RareS
 
 
 def estimate(values: Floats, visitors: Ints) -> Estimate:
-    """Return the mean, with the normal interval from the variance between visitors."""
+    """Return the mean, with Student's 95% interval from the variance between visitors."""
     mean = float(values.mean())
     residuals = np.bincount(np.unique(visitors, return_inverse=True)[1], values - mean)
-    count = len(residuals)
-    margin = (
-        Z_95 * float(np.sqrt(residuals @ residuals * count / (count - 1))) / len(values)
-        if count > 1
-        else 1.0
-    )
+    margin = 1.0
+    if (count := len(residuals)) > 1:
+        error = np.sqrt(residuals @ residuals * count / (count - 1)) / len(values)
+        margin = float(stdtrit(count - 1, 0.975) * error)
     return Estimate(value=mean, low=mean - margin, high=mean + margin)
 
 

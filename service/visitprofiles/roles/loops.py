@@ -54,7 +54,9 @@ async def repeat(
         health.heartbeat(loop, STUCK_SECONDS)
         started = time.monotonic()
         try:
-            await step()
+            # In a task of its own, as a task group that fails can leave its task marked as
+            # cancelled. Before Python 3.11.3, that task's next timeout would then end the loop.
+            await asyncio.ensure_future(step())
         except Exception as error:
             _report(_first_cause(error), loop, health, throttle)
             failures = 1 if time.monotonic() - started > _RECOVERED_SECONDS else failures + 1
